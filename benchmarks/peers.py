@@ -1,0 +1,36 @@
+"""What people use today, each at its best."""
+
+import numpy as np
+from autogluon.core.metrics import get_metric
+from autogluon.core.models.greedy_ensemble.ensemble_selection import EnsembleSelection
+from scipy.linalg import cholesky, solve_triangular
+from scipy.optimize import nnls
+
+
+def autogluon(columns, y):
+    """AutoGluon's 25-round greedy weights, from (candidates, rows) with contiguous rows."""
+    metric = get_metric("root_mean_squared_error", "regression")  # Its default and fastest.
+    return EnsembleSelection(25, "regression", metric).fit(list(columns), y).weights_
+
+
+def gram_nnls(predictions, y):
+    gram = (predictions.T @ predictions).astype(float)
+    upper = cholesky(gram + 1e-7 * gram.trace() / len(gram) * np.eye(len(gram)))
+    return nnls(upper, solve_triangular(upper, y @ predictions, trans="T"))[0]
+
+
+def numpy_net_weights(predictions, y, net):
+    """Gaussian ARM over a net, vectorised and in place, with variances from a Gram matrix."""
+    half = len(y) // 2
+    data, points = (
+        np.column_stack([predictions, y]),
+        np.column_stack([net, -np.ones_like(net[:, 0])]),
+    )
+    variance = ((points @ (data[:half].T @ data[:half] / half)) * points).sum(axis=1)
+    logits = data[half:] @ (points / np.sqrt(2 * variance)[:, None]).T
+    logits *= logits
+    logits += np.log(variance) / 2
+    np.cumsum(logits, axis=0, out=logits)
+    np.subtract(logits.min(axis=1, keepdims=True), logits, out=logits)
+    np.exp(logits, out=logits)
+    return (1 / logits.sum(axis=1)) @ logits / len(logits)

@@ -1,0 +1,34 @@
+"""Conventions that every kernel shares."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+
+def dot(a: ArrayLike, b: ArrayLike) -> Array:
+    """`a @ b` at full precision: float32 defaults to TF32 on GPUs and bfloat16 on TPUs."""
+    return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
+
+
+def contract(a: Array, b: Array, a_axis: int, b_axis: int) -> Array:
+    """Like `dot` over any one axis of each, without a transpose, which is slow on the CPU."""
+    return jnp.tensordot(a, b, (a_axis, b_axis), precision=jax.lax.Precision.HIGHEST)
+
+
+def floats(*values: ArrayLike) -> list[Array]:
+    """The values in their common inexact dtype. Python numbers adopt that of the arrays."""
+    arrays = [jnp.asarray(value) for value in values]
+    dtype = jnp.result_type(*arrays, float)
+    return [array.astype(dtype) for array in arrays]
+
+
+def regression_inputs(predictions: ArrayLike, y: ArrayLike) -> list[Array]:
+    """A (rows, candidates) matrix and its (rows,) target, which must never broadcast."""
+    predictions, y = floats(predictions, y)
+    if predictions.ndim != 2 or y.shape != predictions.shape[:1] or predictions.size == 0:
+        raise ValueError(
+            "Expected a (rows, candidates) matrix and y of shape (rows,), but got "
+            f"{predictions.shape} and {y.shape}. Use jax.vmap for a batch."
+        )
+    return [predictions, y]

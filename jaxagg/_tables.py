@@ -1,0 +1,160 @@
+"""Reads arrays, frames and series of any library as NumPy numbers, with their labels."""
+
+import numbers
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def listed(names: Iterable[object], most: int = 5) -> str:
+    """The first few names, quoted, for a message."""
+    quoted = [repr(name) for name in names]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" * (len(quoted) > most))
+
+
+def _wrap(data: Any) -> Any:
+    """A narwhals frame or series, or None for anything else."""
+    if isinstance(data, np.ndarray | jax.Array | list | tuple | Mapping | numbers.Number):
+        return None
+    import narwhals as nw  # Deferred: it adds a fifth to the time of a first call on arrays.
+
+    wrapped = nw.from_native(data, allow_series=True, pass_through=True)
+    if isinstance(wrapped, nw.LazyFrame):
+        raise TypeError("Got a lazy frame. Collect it first.")
+    return wrapped if isinstance(wrapped, nw.DataFrame | nw.Series) else None
+
+
+def _is_frame(wrapped: Any) -> bool:
+    return hasattr(wrapped, "columns")
+
+
+def index_of(data: Any) -> Any:
+    """The pandas index of a frame or series, or None."""
+    if (wrapped := _wrap(data)) is None:
+        return None
+    import narwhals as nw
+
+    return nw.maybe_get_index(wrapped)
+
+
+def check_paired(index: Any, data: Any, label: str) -> None:
+    """Refuses to pair rows by position when both sides have a pandas index and they differ."""
+    other = None if index is None else index_of(data)
+    if other is not None and not index.equals(other):
+        raise ValueError(
+            f"{label} has another pandas index than the frame. To match rows by label use "
+            ".reindex(frame.index); to match them by position use .to_numpy()."
+        )
+
+
+def _from_objects(array: np.ndarray, label: str) -> np.ndarray:
+    kinds = set(map(type, array.flat))
+    blank = {kind for kind in kinds if kind.__name__ in ("NoneType", "NAType")}
+    if odd := {k for k in kinds - blank if not issubclass(k, numbers.Real | Decimal | np.bool_)}:
+        place, value = next((i, x) for i, x in np.ndenumerate(array) if type(x) in odd)
+        where = ", column ".join(map(str, place[-2:])) or 0
+        raise TypeError(
+            f"{label} must hold numbers, but row {where} is {value!r}. Drop or convert it."
+        )
+    values = [np.nan if type(x) in blank else x for x in array.flat] if blank else array
+    return np.asarray(values, float).reshape(array.shape)
+
+
+def as_numbers(data: Any, label: str) -> np.ndarray:
+    """A real NumPy array with NaN for anything missing. Clean input is not copied."""
+    if (wrapped := _wrap(data)) is not None:
+        return _frame_numbers(wrapped) if _is_frame(wrapped) else _series_numbers(wrapped, label)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{label} must be rectangular, with rows of equal length.") from error
+    if array.dtype == object:
+        array = _from_objects(array, label)
+    elif array.dtype == jax.dtypes.bfloat16:
+        array = array.astype(np.float32)
+    elif array.dtype.kind not in "fiub":
+        raise TypeError(f"{label} must hold real numbers, not {array.dtype}. Drop or convert it.")
+    return np.where(data.mask, np.nan, array) if np.ma.is_masked(data) else array
+
+
+def _series_numbers(series: Any, label: str) -> np.ndarray:
+    if len(series) and series.null_count() == len(series):
+        return np.full(len(series), np.nan, np.float32)
+    if series.dtype.is_temporal():
+        raise TypeError(f"{label} must hold numbers, not {series.dtype}. Drop or convert it.")
+    return as_numbers(series.to_numpy(), label)
+
+
+def _frame_numbers(frame: Any) -> np.ndarray:
+    if not frame.columns:
+        return np.empty((len(frame), 0))
+    if all(dtype.is_float() for dtype in frame.schema.values()):
+        return as_numbers(frame.to_numpy(), "The frame")
+    columns = [
+        _series_numbers(column, f"Column {column.name!r}") for column in frame.iter_columns()
+    ]
+    return np.stack(columns).T
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns as the user holds them: an array, a frame, or a mapping of names to columns."""
+
+    data: Any
+    keys: dict[str, Any] | None  # From each column's name as text to its own label.
+    index: Any
+
+    @classmethod
+    def read(cls, data: Any) -> "Table":
+        """Finds the names and the index, and converts nothing yet."""
+        if isinstance(data, Mapping):
+            labels = list(data)
+            index = next((i for i in map(index_of, data.values()) if i is not None), None)
+        elif _is_frame(wrapped := _wrap(data)):
+            labels, index, data = wrapped.columns, index_of(data), wrapped
+        else:
+            return cls(data, None, index_of(data))
+        if repeated := [name for name, n in Counter(map(str, labels)).items() if n > 1]:
+            raise ValueError(f"Duplicate column names: {listed(repeated)}. Rename or drop them.")
+        return cls(data, {str(label): label for label in labels}, index)
+
+    def column(self, name: str, role: str) -> Any:
+        """The column that the argument `role` names."""
+        if self.keys is None or name not in self.keys:
+            have = "The input has no names" if self.keys is None else f"Found {listed(self.keys)}"
+            raise ValueError(f"{role}={name!r} is not a column. {have}.")
+        key = self.keys[name]
+        return self.data[key] if isinstance(self.data, Mapping) else self.data.get_column(key)
+
+    def numbers(self, names: Sequence[str] | None, label: str) -> np.ndarray:
+        """The named columns, or the whole of a table without names. A vector is one column."""
+        if self.keys is None or names is None:
+            array = as_numbers(self.data, label)
+            return array[:, None] if array.ndim == 1 else array
+        if not names:
+            raise ValueError(f"{label} has no columns of numbers.")
+        if not isinstance(self.data, Mapping):
+            whole = list(names) == list(self.keys)
+            place = {name: i for i, name in enumerate(self.keys)}
+            return _frame_numbers(self.data if whole else self.data[:, [place[n] for n in names]])
+        first = self.column(names[0], label)
+        shape = (len(first),)
+        return np.stack([self.per_row(name, shape, f"Column {name!r}") for name in names]).T
+
+    def per_row(self, value: Any, shape: tuple[int, ...], role: str) -> np.ndarray:
+        """One number per row, given as values or as a column's name."""
+        if isinstance(value, str):
+            value = self.column(value, role)
+        array = as_numbers(value, role)
+        if array.shape not in (shape, (*shape, 1)):
+            raise ValueError(
+                f"{role} has shape {array.shape}, but the rows need {shape}. Rows come first and "
+                "columns last: if the input is transposed, pass its transpose."
+            )
+        check_paired(self.index, value, role)
+        return array.reshape(shape)

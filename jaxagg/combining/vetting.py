@@ -1,0 +1,145 @@
+"""Finds gaps, failed models, wild columns and leaks, and turns inputs into a `Problem`.
+
+The pass that finds each candidate's loss also validates: only when a loss is not finite is the
+data searched for the cause.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxagg import _host
+from jaxagg._numerics import contract
+from jaxagg._tables import listed
+from jaxagg.combining.inputs import Inputs
+from jaxagg.methods.problem import NARROW, Problem, tile_gram
+from jaxagg.methods.tiles import TILE_BYTES, Tile, Tiles
+
+MIN_ROWS = 3
+WILD = 1e3  # An error this many times both y's spread and the best error is a bug, not a model.
+LEAKED = 1e-5  # An error this small, over y's spread, is rounding.
+
+
+def _mean_squares(tile: Tile) -> Array:
+    return contract(jnp.ones_like(tile.y), tile.errors() ** 2, 0, tile.axis)
+
+
+def _rows_with_targets(inputs: Inputs) -> np.ndarray:
+    kept = np.isfinite(inputs.y)
+    if not kept.all():
+        for problem, row in np.argwhere(~kept):
+            if not np.isnan(inputs.predictions[problem, row]).all():
+                raise ValueError(
+                    f"y is {inputs.y[problem, row]}{inputs.place(problem, row)}. "
+                    "Drop the rows that have no finite target."
+                )
+    return kept
+
+
+def _find_gaps(inputs: Inputs, problem: int, suspect: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One problem's empty rows and failed columns. Any other NaN or inf is refused."""
+    values, columns = inputs.predictions[problem], np.flatnonzero(suspect)
+    step = max(TILE_BYTES // (8 * len(columns)), 1)
+    blocks = [slice(start, start + step) for start in range(0, len(values), step)]
+    chosen = slice(None) if suspect.all() else columns
+    empty, failed = np.zeros(len(values), bool), suspect.copy()
+    for rows in blocks:
+        blank = np.isnan(values[rows, chosen])
+        empty[rows] = blank.all(axis=1) & suspect.all()
+        failed[chosen] &= blank.all(axis=0)
+    empty |= ~np.isfinite(inputs.y[problem])
+    for rows in blocks:
+        bad = ~(np.isfinite(values[rows, chosen]) | empty[rows, None] | failed[chosen])
+        if bad.any():
+            row, column = np.argwhere(bad)[0]
+            row, column = rows.start + row, columns[column]
+            raise ValueError(
+                f"Column {inputs.names[column]!r} is {values[row, column]}"
+                f"{inputs.place(problem, row)}. Fill it in, or drop that row or column."
+            )
+    return empty, failed
+
+
+def _survey(inputs: Inputs, kept: np.ndarray, seed: int) -> Problem:
+    counts = kept.sum(axis=1)
+    if counts.min() < MIN_ROWS:
+        raise ValueError(
+            f"Too few rows: {counts.min()} with predictions{inputs.place(int(counts.argmin()))}. "
+            f"Combining needs at least {MIN_ROWS}."
+        )
+    weight = kept / counts[:, None]
+    anchor = np.take_along_axis(inputs.y, kept.argmax(axis=1)[:, None], axis=1)
+    y = inputs.y if kept.all() else np.where(kept, inputs.y, anchor)
+    offsets = y - anchor
+    spread = np.abs(offsets).max(axis=1)
+    scale = np.ldexp(1.0, -np.frexp(np.where(spread > 0, spread, anchor[:, 0]))[1])
+    offsets *= scale[:, None]
+    mean = np.vecdot(weight, offsets)
+    variance = np.maximum(np.vecdot(weight * offsets, offsets) - mean**2, 0)
+    tiles = Tiles(inputs.predictions, y, weight, scale)
+    everything = np.ones(inputs.predictions.shape[::2], bool)
+    with np.errstate(invalid="ignore"):  # The data may still hold inf and -inf.
+        gram = tiles.sum(tile_gram, everything) if len(inputs.names) <= NARROW else None
+    losses = tiles.sum(_mean_squares, everything) if gram is None else gram.diagonal(0, 1, 2)
+    return Problem(
+        tiles,
+        np.where(np.isnan(losses), np.inf, losses),
+        gram,
+        anchor[:, 0] + mean / scale,
+        variance,
+        seed,
+    )
+
+
+def _wild(problem: Problem) -> np.ndarray:
+    """Candidates on another scale than y and the best candidate."""
+    losses, tiles = problem.losses, problem.tiles
+    best = losses.min(axis=1, keepdims=True)
+    usual = np.maximum(best, np.where(problem.variance > 0, problem.variance, 1)[:, None])
+    wild = losses > WILD**2 * usual
+    # An outlier in y inflates every loss, so poor candidates are also judged on typical rows.
+    for i in np.flatnonzero((~wild & (losses > 4 * np.maximum(best, usual / 2))).any(axis=1)):
+        rows = np.flatnonzero(tiles.weight[i])
+        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), 15), dtype=int)]
+        y = tiles.y[i, rows]
+        spread = np.sort(np.abs(y - np.sort(y)[len(y) // 2]))[-2]
+        typical = np.sort(np.abs(tiles.predictions[i, rows] - y[:, None]), axis=0)[len(y) // 2]
+        if spread > 0:
+            wild[i] |= (typical > WILD * max(spread, np.nanmin(typical))) & (
+                losses[i] > 4 * best[i]
+            )
+    return wild
+
+
+def _report(inputs: Inputs, flagged: np.ndarray, finding: str) -> None:
+    if flagged.any():
+        problem = int(flagged.any(axis=1).argmax())
+        names = [inputs.names[j] for j in np.flatnonzero(flagged[problem])]
+        others = int(flagged.any(axis=1).sum()) - 1
+        place = inputs.place(problem) + f" (and columns of {others} more)" * (others > 0)
+        _host.warn(f"Column{'s' * (len(names) > 1)} {listed(names)}{place}: {finding}")
+
+
+def vet(inputs: Inputs, seed: int) -> Problem:
+    """Leaves out empty rows, and gives failed and wild columns an infinite loss."""
+    kept = _rows_with_targets(inputs)
+    problem = _survey(inputs, kept, seed)
+    failed = np.zeros(problem.losses.shape, bool)
+    if not problem.usable.all():
+        before = kept.sum()
+        for i in np.flatnonzero(~problem.usable.all(axis=1)).tolist():
+            empty, failed[i] = _find_gaps(inputs, i, ~problem.usable[i])
+            kept[i] &= ~empty
+        if kept.sum() < before:
+            problem = _survey(inputs, kept, seed)
+    if not problem.usable.any(axis=1).all():
+        raise ValueError("The predictions are too far from y to square. Check their units.")
+    wild = (_wild(problem) | ~problem.usable) & ~failed
+    problem.losses[wild] = np.inf
+    if problem.whole_gram is not None:
+        problem.whole_gram[~problem.usable] = problem.whole_gram.mT[~problem.usable] = 0
+    _report(inputs, failed, "all NaN, like a failed model. Weight set to 0.")
+    _report(inputs, wild, f"errors over {WILD:.0f} times too large. Weight set to 0.")
+    leaked = problem.losses < LEAKED**2 * problem.variance[:, None]
+    _report(inputs, leaked, "equal to y, which looks leaked. Use held-out predictions.")
+    return problem

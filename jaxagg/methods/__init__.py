@@ -1,0 +1,26 @@
+"""The ways to combine. Pass one to `jaxagg.combine` by name, or as a configured object."""
+
+from jaxagg.methods.arm import ARM
+from jaxagg.methods.baselines import Best, Mean
+from jaxagg.methods.convex import Convex
+from jaxagg.methods.greedy import Greedy
+from jaxagg.methods.problem import Method
+
+__all__ = ["ARM", "Best", "Convex", "Greedy", "Mean", "Method"]
+
+REGISTRY: dict[str, type[Method]] = {
+    "auto": Convex,
+    **{method.name: method for method in (Best, Mean, Convex, Greedy, ARM)},
+}
+
+
+def resolve(method: str | Method) -> Method:
+    """The method of that name with its default settings, or the object itself."""
+    if isinstance(method, str) and method in REGISTRY:
+        return REGISTRY[method]()
+    if isinstance(method, Method) and not isinstance(method, type):
+        return method
+    raise ValueError(
+        f"Unknown method {method!r}. Use one of {', '.join(REGISTRY)}, "
+        "or an object such as jaxagg.methods.Greedy(rounds=50)."
+    )

@@ -1,0 +1,176 @@
+"""Passes over a host array of predictions, in tiles of rows that fit in the cache."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxagg import _host
+
+TILE_BYTES = 2**22
+SMALL_ENTRIES = 2**19  # Below this a pass costs little more than its dispatch.
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Tile:
+    """What a kernel sees of some rows of one problem, in the layout that they came in."""
+
+    predictions: Array
+    y: Array
+    y_rest: Array  # What rounding y to the predictions' dtype left out.
+    factor: Array  # The problem's scale times the root of each row's weight.
+    usable: Array
+    axis: int = field(metadata={"static": True})  # The axis of `predictions` that runs over rows.
+
+    def take(self, columns: Array) -> "Tile":
+        """Some candidates, with rows along axis 1, as XLA gathers them."""
+        by_column = self.predictions if self.axis else self.predictions.T
+        return replace(self, predictions=by_column[columns], usable=self.usable[columns], axis=1)
+
+    def errors(self) -> Array:
+        """Predictions minus y, times `factor`, and 0 wherever they are left out."""
+        y, rest, factor = (
+            jnp.expand_dims(x, 1 - self.axis) for x in (self.y, self.y_rest, self.factor)
+        )
+        counted = (factor > 0) & jnp.expand_dims(self.usable, self.axis)
+        return jnp.where(counted, (self.predictions - y - rest) * factor, 0)
+
+
+class _Block(NamedTuple):
+    buffer: Any
+    offset: Any
+    row_data: Any  # (3, problems, rows): `y`, `y_rest` and `factor`.
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _apply(
+    kernel: Callable[..., Any],
+    shape: tuple[int, ...],
+    axis: int,
+    block: _Block,
+    usable: Array,
+    columns: Array | None,
+    *args: Any,
+) -> Any:
+    def one(tile: Tile, columns: Array | None, *args: Any) -> Any:
+        return kernel(tile if columns is None else tile.take(columns), *args)
+
+    values = lax.dynamic_slice(block.buffer, (block.offset,), (math.prod(shape),)).reshape(shape)
+    y, y_rest, factor = block.row_data
+    return _host.each_problem(one)(Tile(values, y, y_rest, factor, usable, axis), columns, *args)
+
+
+class Tiles:
+    """(problems, rows, candidates) predictions of any dtype and layout, never copied whole.
+
+    All tiles have one shape, chosen from a few, so that a new row count rarely compiles.
+    `scale` multiplies each problem's errors, to keep their squares within float32's range.
+    """
+
+    def __init__(
+        self, predictions: np.ndarray, y: np.ndarray, weight: np.ndarray, scale: np.ndarray
+    ) -> None:
+        problems, rows, size = predictions.shape
+        small = problems == 1 and rows * size <= SMALL_ENTRIES
+        wide = small or not np.can_cast(predictions.dtype, np.float32)
+        self.dtype = _host.widest() if wide else np.dtype(np.float32)
+        if small:
+            height = max(_host.bucket(rows), 4096 if size <= 128 else 256)
+        else:
+            fits = max(TILE_BYTES // (size * self.dtype.itemsize), 64)
+            height = min(_host.bucket(rows, 8), _host.bucket(fits + 1, 4))
+        self.shape = (problems, height, size)
+        self.predictions, self.y, self.weight = predictions, y, weight
+        self.scale = scale
+        self.by_column = not small and abs(predictions.strides[1]) < abs(predictions.strides[2])
+        self.starts = range(0, rows, height)
+        self._kept: dict[int, _Block] = {}
+
+    def _window(self, start: int) -> tuple[np.ndarray, int] | None:
+        """An aligned view of the caller's memory around a tile, and the tile's offset in it."""
+        if self.by_column or not self.predictions.flags.c_contiguous:
+            return None
+        if self.predictions.dtype != self.dtype or self.shape[0] > 1:
+            return None
+        flat, first = self.predictions.reshape(-1), start * self.shape[2]
+        offset = flat[first:].ctypes.data % _host.ALIGNMENT // flat.itemsize
+        stop = first - offset + math.prod(self.shape) + _host.ALIGNMENT
+        inside = offset <= first and stop <= len(flat)
+        return (flat[first - offset : stop], offset) if inside else None
+
+    def _copy(self, source: np.ndarray) -> np.ndarray:
+        problems, rows, size = source.shape
+        buffer = _host.aligned((problems * self.shape[1] * size + _host.ALIGNMENT,), self.dtype)
+        flat = buffer[: -_host.ALIGNMENT]
+        if self.by_column:
+            tile = flat.reshape(problems, size, -1).mT
+        else:
+            tile = flat.reshape(problems, -1, size)
+        tile[:, :rows], tile[:, rows:] = source, 0
+        return buffer
+
+    def _block(self, start: int) -> _Block:
+        if start in self._kept:
+            return self._kept[start]
+        rows = slice(start, start + self.shape[1])
+        source, y = self.predictions[:, rows], self.y[:, rows]
+        if source.itemsize > self.dtype.itemsize:  # Centre before rounding, never after.
+            source, y = source - y[..., None], np.zeros_like(y)
+        row_data = _host.aligned((3, *self.shape[:2]), self.dtype)
+        filled = row_data[..., : y.shape[1]]
+        row_data[..., y.shape[1] :] = 0
+        filled[0], filled[2] = y, np.sqrt(self.weight[:, rows]) * self.scale[:, None]
+        filled[1] = y - filled[0]
+        window = self._window(start)
+        buffer, offset = window or (self._copy(source), 0)
+        block = _Block(buffer, np.int32(offset), row_data)
+        if jax.default_backend() != "cpu":
+            block = self._kept[start] = jax.device_put(block)
+        elif window or start in (self.starts[0], self.starts[-1]):
+            self._kept[start] = block
+        return block
+
+    def map(
+        self,
+        kernel: Callable[..., Any],
+        usable: np.ndarray,
+        *args: Any,
+        columns: np.ndarray | None = None,
+    ) -> Iterator[Any]:
+        """Yields `kernel(tile, *args)` for each tile, or its `columns`, over all the problems."""
+        problems, height, size = self.shape
+        if columns is not None and self.by_column and problems == 1 and len(self._kept) < 3:
+            # Tiles in this layout are copied on every pass, so a few columns are cheaper alone.
+            part = self.predictions.mT[:, columns[0]].mT
+            return Tiles(part, self.y, self.weight, self.scale).map(
+                kernel, usable[:, columns[0]], *args
+            )
+        stored = (problems, size, height) if self.by_column else self.shape
+
+        def apply(start: int) -> Any:
+            block, axis = self._block(start), int(self.by_column)
+            result = _apply(kernel, stored, axis, block, usable, columns, *args)
+            return jax.tree.map(np.asarray, result)
+
+        return _host.threaded(apply, self.starts)
+
+    def sum(
+        self,
+        kernel: Callable[..., Any],
+        usable: np.ndarray,
+        *args: Any,
+        columns: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """The sum of what `map` yields, accumulated in float64."""
+        parts = self.map(kernel, usable, *args, columns=columns)
+        total = next(parts).astype(np.float64)
+        for part in parts:
+            total += part
+        return total

@@ -1,0 +1,57 @@
+"""Data with a known structure, and plain float64 versions of the algorithms to test against."""
+
+import numpy as np
+from scipy import stats
+from scipy.optimize import nnls
+from scipy.special import softmax
+
+
+def library(rows=200, candidates=6, seed=0, noise=0.5):
+    """Correlated, biased predictions of a noisy target."""
+    rng = np.random.default_rng(seed)
+    signal = rng.normal(size=(rows, 1))
+    shared = rng.normal(size=(rows, 3)) @ rng.normal(0, 0.3, (3, candidates))
+    own = rng.normal(size=(rows, candidates)) * rng.uniform(0.1, 0.5, candidates)
+    predictions = signal * rng.uniform(0.7, 1.1, candidates) + shared + own
+    return predictions, signal[:, 0] + noise * rng.normal(size=rows)
+
+
+def mse(predicted, y):
+    return np.mean((np.asarray(predicted, float) - y) ** 2)
+
+
+def convex(predictions, y):
+    """Simplex least squares, as the direction of a non-negative least-squares solution."""
+    errors = np.asarray(predictions, float) - np.asarray(y, float)[:, None]
+    errors /= np.linalg.norm(errors, axis=0).min()
+    system = np.vstack([errors, np.ones(errors.shape[1])])
+    weights = nnls(system, np.r_[np.zeros(len(y)), 1], maxiter=100_000)[0]
+    return weights / weights.sum()
+
+
+def greedy(predictions, y, rounds=25):
+    picks, losses = [], []
+    for _ in range(rounds):
+        total = predictions[:, picks].sum(axis=1, keepdims=True)
+        trial = (((total + predictions) / (len(picks) + 1) - y[:, None]) ** 2).mean(axis=0)
+        picks.append(trial.argmin())
+        losses.append(trial.min())
+    kept = picks[: np.argmin(losses) + 1]
+    return np.bincount(kept, minlength=predictions.shape[1]) / len(kept)
+
+
+def arm(predictions, y, prior=None, densities=(stats.norm,), sigma=None):
+    """Steps 3 to 5 of Yang's section 2.1, row by row."""
+    residuals = np.asarray(y, float)[:, None] - np.asarray(predictions, float)
+    rows, size = residuals.shape
+    first = 0
+    if sigma is None:
+        first = rows // 2
+        sigma = np.sqrt((residuals[:first] ** 2).mean(axis=0))
+    sigma = np.broadcast_to(sigma, residuals.shape)
+    log_evidence = np.tile(np.zeros(size) if prior is None else np.log(prior), (len(densities), 1))
+    total = np.zeros(size)
+    for k in range(first, rows):
+        log_evidence += [h.logpdf(residuals[k] / sigma[k]) - np.log(sigma[k]) for h in densities]
+        total += softmax(log_evidence).sum(axis=0)
+    return total / (rows - first)
