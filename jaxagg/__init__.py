@@ -1,6 +1,45 @@
 """Turn many estimates into one better one."""
 
-from jaxagg import methods, mixing
-from jaxagg.combining import Blend, combine, load
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Blend", "combine", "load", "methods", "mixing"]
+if TYPE_CHECKING:
+    from jaxagg import methods, mixing, risk, shrink, wavelets
+    from jaxagg.additive import AdditiveFit, fit_additive
+    from jaxagg.combining import Blend, combine, load
+    from jaxagg.denoising import Denoised, denoise
+
+__all__ = [
+    "AdditiveFit",
+    "Blend",
+    "Denoised",
+    "combine",
+    "denoise",
+    "fit_additive",
+    "load",
+    "methods",
+    "mixing",
+    "risk",
+    "shrink",
+    "wavelets",
+]
+
+# Each part is imported on first use, so that a first call pays only for its own.
+_FRONT_DOORS = {
+    "additive": ("AdditiveFit", "fit_additive"),
+    "combining": ("Blend", "combine", "load"),
+    "denoising": ("Denoised", "denoise"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _FRONT_DOORS.items():
+        if name in names:
+            return getattr(importlib.import_module(f"jaxagg.{module}"), name)
+    if name in (*__all__, "plot", "sklearn"):
+        return importlib.import_module(f"jaxagg.{name}")
+    raise AttributeError(f"module 'jaxagg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -7,7 +7,7 @@ import sys
 import threading
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any
@@ -104,6 +104,21 @@ def threaded(task: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
             yield running.popleft().result()
     while running:
         yield running.popleft().result()
+
+
+def check_count(name: str, value: object, least: int, most: int) -> None:
+    """Refuses a setting that is not a whole number within its limits."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+    if not least <= value <= most:
+        raise ValueError(f"{name} must be from {least} to {most:,}, not {value:,}.")
+
+
+def progress(items: Iterable[Any] | None, label: str, **options: Any) -> Any:
+    """A bar on standard error that appears only once a job has run for a few seconds."""
+    from tqdm import tqdm
+
+    return tqdm(items, desc=label, delay=3, leave=False, **options)
 
 
 def warn(message: str) -> None:

@@ -23,6 +23,24 @@ def floats(*values: ArrayLike) -> list[Array]:
     return [array.astype(dtype) for array in arrays]
 
 
+def ratio(a: Array, b: Array) -> Array:
+    """a / b, or 0 where b is 0, with finite gradients."""
+    return jnp.where(b == 0, 0, a / jnp.where(b == 0, 1, b))
+
+
+def per_vector(value: ArrayLike, y: Array) -> Array:
+    """A number, or one for each vector along the last axis of `y`, shaped to broadcast with it."""
+    value = jnp.asarray(value, y.real.dtype)
+    if y.ndim and value.ndim == y.ndim and value.shape[-1] == 1:
+        return value
+    if y.ndim == 0 or value.ndim >= y.ndim:
+        raise ValueError(
+            f"Expected vectors along a last axis, and a number or one value for each of them, "
+            f"but got shapes {y.shape} and {value.shape}."
+        )
+    return value[..., None]
+
+
 def regression_inputs(predictions: ArrayLike, y: ArrayLike) -> list[Array]:
     """A (rows, candidates) matrix and its (rows,) target, which must never broadcast."""
     predictions, y = floats(predictions, y)

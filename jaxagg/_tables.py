@@ -2,7 +2,7 @@
 
 import numbers
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -40,6 +40,14 @@ def index_of(data: Any) -> Any:
     import narwhals as nw
 
     return nw.maybe_get_index(wrapped)
+
+
+def like(data: Any, values: np.ndarray) -> Any:
+    """The values under the labels of `data` if that is a pandas object, and else as they are."""
+    if (index := index_of(data)) is None:
+        return values
+    labels = {"columns": data.columns} if values.ndim == 2 else {"name": data.name}
+    return type(data)(values, index=index, **labels)
 
 
 def check_paired(index: Any, data: Any, label: str) -> None:
@@ -101,6 +109,16 @@ def _frame_numbers(frame: Any) -> np.ndarray:
     return np.stack(columns).T
 
 
+def _as_labels(data: Any, label: str) -> np.ndarray:
+    """An array of anything, with None, NaN or NaT for blanks."""
+    wrapped = _wrap(data)
+    array = np.asarray(data if wrapped is None else wrapped.to_numpy())
+    if array.dtype == object:
+        blank = array != array if wrapped is None or _is_frame(wrapped) else wrapped.is_null()
+        return np.where(np.asarray(blank), None, array)  # type: ignore[call-overload]
+    return array
+
+
 @dataclass(frozen=True)
 class Table:
     """Columns as the user holds them: an array, a frame, or a mapping of names to columns."""
@@ -131,6 +149,34 @@ class Table:
         key = self.keys[name]
         return self.data[key] if isinstance(self.data, Mapping) else self.data.get_column(key)
 
+    def names_without(self, roles: Mapping[str, Any]) -> list[str] | None:
+        """The columns that are left once the arguments that name a column have taken theirs."""
+        taken = {n: self.column(n, role) for role, n in roles.items() if isinstance(n, str)}
+        return None if self.keys is None else [name for name in self.keys if name not in taken]
+
+    def match(
+        self, names: Sequence[str], named: bool, used: Any, problems: tuple[int, ...] = ()
+    ) -> tuple[np.ndarray, Any]:
+        """New data for a fitted model, and the index of its `used` columns on the last axis.
+
+        Columns go by name if both sides have names, and else by position.
+        """
+        if named and self.keys is not None:
+            wanted = [names[j] for j in used]
+            if absent := [name for name in wanted if name not in self.keys]:
+                raise ValueError(f"Columns that the fit needs are absent: {listed(absent)}.")
+            if not wanted:
+                return np.empty((len(self.column(next(iter(self.keys)), "X")), 0)), slice(None)
+            return self.numbers(wanted, "The input"), slice(None)
+        values = self.numbers(None if self.keys is None else [*self.keys], "The input")
+        if values.ndim < 2 or (*values.shape[:-2], values.shape[-1]) != (*problems, len(names)):
+            shape = ", ".join(map(str, [*problems, "rows", len(names)]))
+            raise ValueError(
+                f"Expected input of shape ({shape}), with the columns in the order of fitting, "
+                f"but got {values.shape}. For a single row pass [row]."
+            )
+        return values, slice(None) if len(used) == len(names) else used
+
     def numbers(self, names: Sequence[str] | None, label: str) -> np.ndarray:
         """The named columns, or the whole of a table without names. A vector is one column."""
         if self.keys is None or names is None:
@@ -146,15 +192,89 @@ class Table:
         shape = (len(first),)
         return np.stack([self.per_row(name, shape, f"Column {name!r}") for name in names]).T
 
-    def per_row(self, value: Any, shape: tuple[int, ...], role: str) -> np.ndarray:
-        """One number per row, given as values or as a column's name."""
+    def _per_row(
+        self, value: Any, shape: tuple[int, ...], role: str, convert: Callable[[Any, str], Any]
+    ) -> np.ndarray:
         if isinstance(value, str):
             value = self.column(value, role)
-        array = as_numbers(value, role)
-        if array.shape not in (shape, (*shape, 1)):
+        array = convert(value, role)
+        if array.shape not in (shape, (*shape, 1), *([] if role == "y" else [shape[-1:]])):
             raise ValueError(
                 f"{role} has shape {array.shape}, but the rows need {shape}. Rows come first and "
                 "columns last: if the input is transposed, pass its transpose."
             )
         check_paired(self.index, value, role)
-        return array.reshape(shape)
+        return array.reshape(shape) if array.ndim > 1 else np.broadcast_to(array, shape)
+
+    def per_row(self, value: Any, shape: tuple[int, ...], role: str) -> np.ndarray:
+        """One number per row, given as values or as a column's name."""
+        return self._per_row(value, shape, role, as_numbers)
+
+    def labels(
+        self, value: Any, shape: tuple[int, ...], role: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The sorted distinct labels of the rows, and each row's place among them (-1 if blank)."""
+        array = self._per_row(value, shape, role, _as_labels)
+        present = array == array if array.dtype != object else np.not_equal(array, None)  # type: ignore[call-overload]
+        codes = np.full(shape, -1)
+        values = array[present]
+        if array.dtype == object:  # Hashing is far faster than sorting objects.
+            items = values.tolist()
+            try:
+                distinct = sorted(set(items))
+            except TypeError:
+                raise TypeError(f"{role} mixes labels of different types. Use one.") from None
+            codes[present] = list(map({x: i for i, x in enumerate(distinct)}.get, items))
+            return np.fromiter(distinct, object), codes
+        labels, codes[present] = np.unique(values, return_inverse=True)
+        return labels, codes
+
+
+def _check_finite(values: np.ndarray, labels: Sequence[str]) -> None:
+    if not np.isfinite(values).all():
+        row, column = np.argwhere(~np.isfinite(values))[0]
+        raise ValueError(
+            f"{labels[column]} is {values[row, column]} at row {row}. Fill it in, or drop the row."
+        )
+
+
+def read_design(
+    X: Any, y: Any, least_rows: int, several: bool = False
+) -> tuple[np.ndarray, np.ndarray, tuple[str, ...], bool]:
+    """Finite features and their float64 target, the features' names, and whether they had any.
+
+    With `several`, y may be (rows, responses). Rows that are empty on both sides are left out.
+    """
+    table = Table.read(X)
+    names = table.names_without({"y": y})
+    values = table.numbers(names, "X")
+    if values.ndim != 2 or not values.shape[1]:
+        raise ValueError(f"X must be (rows, features), not {values.shape}.")
+    extra = () if isinstance(y, str) or not several else as_numbers(y, "y").shape[1:2]
+    shape = (len(values), *extra) if extra > (1,) else (len(values),)
+    target = table.per_row(y, shape, "y").astype(float)
+    columns = target.reshape(len(target), -1 if len(target) else 1)
+    empty = np.isnan(columns).all(axis=1)
+    empty[empty] = np.isnan(values[empty]).all(axis=1)
+    labels = tuple(names or map(str, range(values.shape[1])))
+    for array, titles in [
+        (values, [f"Column {n!r}" for n in labels]),
+        (columns, ["y"] * columns.shape[1]),
+    ]:
+        _check_finite(np.where(empty[:, None], 0, array) if empty.any() else array, titles)
+    if empty.any():
+        values, target = values[~empty], target[~empty]
+    if len(values) < least_rows:
+        raise ValueError(f"Too few rows: {len(values)}, where at least {least_rows} are needed.")
+    return values, target, labels, names is not None
+
+
+def read_new_design(
+    X: Any, names: Sequence[str], named: bool, used: Sequence[int] | None = None
+) -> np.ndarray:
+    """The finite (rows, used) features to predict from."""
+    used = range(len(names)) if used is None else used
+    values, columns = Table.read(X).match(names, named, used)
+    values = values[:, columns]
+    _check_finite(values, [f"Column {names[j]!r}" for j in used])
+    return values

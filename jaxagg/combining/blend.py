@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxagg import _storage
 from jaxagg._display import Displayed, Summary
-from jaxagg._tables import Table, listed
+from jaxagg._tables import Table
 
 BLOCK_ENTRIES = 2**17
 
@@ -34,6 +34,7 @@ class Blend(Displayed):
         method: the name of the method.
         losses: each candidate's mean loss on the fitted rows; NaN for one that was left out.
         details: the method's diagnostics, by name.
+        bound: if given, candidates are clipped to [-bound, bound] first.
     """
 
     weights: np.ndarray
@@ -43,6 +44,7 @@ class Blend(Displayed):
     method: str
     losses: np.ndarray
     details: Mapping[str, Any]
+    bound: Any = None
 
     def __post_init__(self) -> None:
         for name in ("weights", "intercept", "losses"):
@@ -55,23 +57,10 @@ class Blend(Displayed):
         if not (np.isfinite(self.weights).all() and np.isfinite(self.intercept).all()):
             raise ValueError("weights and intercept must be finite")
 
-    def _read(self, predictions: Any, used: np.ndarray) -> tuple[np.ndarray, Any]:
-        """The predictions, and the index that picks the `used` candidates from their last axis."""
-        table = Table.read(predictions)
-        if self.named and table.keys is not None:
-            names = [self.names[j] for j in used]
-            if absent := [name for name in names if name not in table.keys]:
-                raise ValueError(f"The blend needs columns that are absent: {listed(absent)}.")
-            return table.numbers(names or [*table.keys][:1], "predictions"), slice(len(used))
-        values = table.numbers(None if table.keys is None else [*table.keys], "predictions")
-        problems = self.weights.shape[:-1]
-        if values.ndim < 2 or (*values.shape[:-2], values.shape[-1]) != self.weights.shape:
-            wanted = ", ".join(map(str, [*problems, "rows", len(self.names)]))
-            raise ValueError(
-                f"Expected predictions of shape ({wanted}), with the columns in the order of "
-                f"fitting, but got {values.shape}. For a single row pass [row]."
-            )
-        return values, slice(None) if len(used) == len(self.names) else used
+    @property
+    def used(self) -> tuple[str, ...]:
+        """The names of the candidates that `predict` needs."""
+        return tuple(self.names[j] for j in np.flatnonzero(np.atleast_2d(self.weights).any(axis=0)))
 
     def predict(self, predictions: Any) -> np.ndarray:
         """Blends (rows, candidates) predictions into (rows,) float64.
@@ -80,7 +69,9 @@ class Blend(Displayed):
         with weight 0 may hold anything, or be absent from a frame.
         """
         used = np.flatnonzero(np.atleast_2d(self.weights).any(axis=0))
-        values, columns = self._read(predictions, used)
+        values, columns = Table.read(predictions).match(
+            self.names, self.named, used, self.weights.shape[:-1]
+        )
         weights = self.weights[..., None, used]
         result = np.empty(values.shape[:-1])
         step = max(BLOCK_ENTRIES // max(weights.size, 1), 64)
@@ -94,6 +85,9 @@ class Blend(Displayed):
                         f"Column {self.names[used[j]]!r} has weight, but is "
                         f"{block[*problem, row, j]} at {place}. Fill it in, or drop the row."
                     )
+            if self.bound is not None:
+                limit = np.asarray(self.bound)[..., None, None]
+                block = np.clip(block, -limit, limit)
             result[..., start : start + step] = (block @ weights.mT)[..., 0]
         return result + np.expand_dims(self.intercept, -1)
 

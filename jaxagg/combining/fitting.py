@@ -1,31 +1,64 @@
 """The front door for combining."""
 
+from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxagg import _host
+from jaxagg._host import check_count
 from jaxagg.combining.blend import Blend
 from jaxagg.combining.inputs import Inputs, read_inputs
 from jaxagg.combining.vetting import vet
 from jaxagg.methods import Method, resolve
-from jaxagg.methods.problem import check_count
+from jaxagg.methods.problem import Fit
 from jaxagg.methods.tiles import TILE_BYTES
 
 
-def _fit_part(inputs: Inputs, method: Method, seed: int) -> dict[str, np.ndarray]:
+def _fit_part(inputs: Inputs, method: Method, seed: int) -> tuple[Fit, np.ndarray]:
     problem = vet(inputs, seed)
-    fit = method.fit(problem)
-    losses = np.where(problem.usable, problem.losses, np.nan)
-    return {
-        "weights": fit.weights,
-        "intercept": np.broadcast_to(fit.intercept, len(losses)),
-        "losses": losses / problem.tiles.scale.astype(float)[:, None] ** 2,
-        **fit.details,
-    }
+    losses = np.where(problem.usable, problem.losses, np.nan) / problem.tiles.scale[:, None] ** 2
+    return method.fit(problem), losses
 
 
-def combine(predictions: Any, y: Any, method: str | Method = "auto", *, seed: int = 0) -> Blend:
+def fit_blend(inputs: Inputs, method: Method, seed: int) -> Blend:
+    """Fits a large batch in equal parts, to bound memory. The last overlaps to keep its shape."""
+    problems = len(inputs.y)
+    size = -(-problems // min(problems, -(-inputs.predictions.nbytes // TILE_BYTES)))
+
+    def fit_from(start: int) -> tuple[Fit, np.ndarray]:
+        first = min(start, problems - size)
+        part = replace(inputs.take(slice(first, first + size)), first=first)
+        return jax.tree.map(lambda x: x[start - first :], _fit_part(part, method, seed))
+
+    with _host.full_precision():
+        parts = list(_host.threaded(fit_from, range(0, problems, size)))
+    kept = slice(None) if inputs.batched else 0
+    fit, losses = jax.tree.map(lambda *x: np.concatenate(x)[kept], *parts)
+    intercept = np.zeros(losses.shape[:-1]) if fit.intercept is None else fit.intercept
+    return Blend(
+        fit.weights,
+        intercept,
+        inputs.names,
+        inputs.named,
+        method.name,
+        losses,
+        fit.details,
+        fit.bound,
+    )
+
+
+def combine(
+    predictions: Any,
+    y: Any,
+    method: str | Method = "auto",
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    seed: int = 0,
+) -> Blend:
     """Finds weights that blend held-out predictions into a better one.
 
     Args:
@@ -44,19 +77,4 @@ def combine(predictions: Any, y: Any, method: str | Method = "auto", *, seed: in
     """
     chosen = resolve(method)
     check_count("seed", seed, 0, 2**63 - 1)
-    inputs = read_inputs(predictions, y)
-    # A large batch goes in equal parts, which bounds memory. The last overlaps to keep the shape.
-    problems = len(inputs.y)
-    size = -(-problems // min(problems, -(-inputs.predictions.nbytes // TILE_BYTES)))
-
-    def fit(start: int) -> dict[str, np.ndarray]:
-        first = min(start, problems - size)
-        part = _fit_part(inputs.part(first, first + size), chosen, seed)
-        return {key: value[start - first :] for key, value in part.items()}
-
-    with _host.full_precision():
-        parts = list(_host.threaded(fit, range(0, problems, size)))
-    chosen_problems = slice(None) if inputs.batched else 0
-    found = {key: np.concatenate([p[key] for p in parts])[chosen_problems] for key in parts[0]}
-    weights, intercept, losses = (found.pop(key) for key in ("weights", "intercept", "losses"))
-    return Blend(weights, intercept, inputs.names, inputs.named, chosen.name, losses, found)
+    return fit_blend(read_inputs(predictions, y, sample_weight, groups, time), chosen, seed)

@@ -1,5 +1,6 @@
 """Reads the arguments of `combine`."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,17 +15,19 @@ class Inputs:
 
     predictions: np.ndarray
     y: np.ndarray
+    weight: np.ndarray | None
+    groups: np.ndarray | None  # Codes, with -1 for a blank.
+    time: np.ndarray | None  # Ranks, likewise.
     names: tuple[str, ...]
     named: bool
     batched: bool
     index: Any
     first: int = 0  # The number of the first problem, when these are part of a batch.
 
-    def part(self, start: int, stop: int) -> "Inputs":
-        """Some problems of a batch."""
-        return replace(
-            self, predictions=self.predictions[start:stop], y=self.y[start:stop], first=start
-        )
+    def take(self, index: Any) -> "Inputs":
+        """Indexes every array by problem, and perhaps by row."""
+        arrays = {k: v[index] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **arrays)  # type: ignore[arg-type]
 
     def place(self, problem: int, row: int | None = None) -> str:
         """Where a value is, for a message."""
@@ -34,26 +37,42 @@ class Inputs:
         return "".join(words) + f" in problem {self.first + problem}" * self.batched
 
 
-def read_inputs(predictions: Any, y: Any) -> Inputs:
+def read_time(table: Table, time: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Each row's rank in time. Text is taken only where sorting it cannot mislead."""
+    labels, ranks = table.labels(time, shape, "time")
+    if len(labels) and isinstance(labels[0], str | bytes):
+        patterns = {re.sub(r"\d", "0", str(label)) for label in labels}
+        if len(patterns) > 1 or not re.match(r"0000([^a-zA-Z]|[QWMT])*$", patterns.pop()):
+            raise TypeError(
+                f"time holds text such as {str(labels[-1])!r}, whose order is ambiguous. "
+                "Convert it to dates or numbers."
+            )
+    return ranks
+
+
+def read_inputs(
+    predictions: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
+) -> Inputs:
     """Splits the named columns from the candidates, and checks types and shapes."""
     table = Table.read(predictions)
-    if isinstance(y, str):
-        table.column(y, "y")
-    taken = {y} if isinstance(y, str) else set()
-    names = None if table.keys is None else [name for name in table.keys if name not in taken]
+    roles = {"y": y, "sample_weight": sample_weight, "groups": groups, "time": time}
+    names = table.names_without(roles)
     values = table.numbers(names, "predictions")
     if values.ndim not in (2, 3) or values.size == 0:
         raise ValueError(
             "predictions must be (rows, candidates) or (problems, rows, candidates), with at "
             f"least one of each, but has shape {values.shape}."
         )
-    target = table.per_row(y, values.shape[:-1], "y").astype(float, copy=False)
-    batched = values.ndim == 3
-    return Inputs(
-        values if batched else values[None],
-        target if batched else target[None],
+    shape, batched = values.shape[:-1], values.ndim == 3
+    inputs = Inputs(
+        values,
+        table.per_row(y, shape, "y").astype(float, copy=False),
+        None if sample_weight is None else table.per_row(sample_weight, shape, "sample_weight"),
+        None if groups is None else table.labels(groups, shape, "groups")[1],
+        None if time is None else read_time(table, time, shape),
         tuple(names or map(str, range(values.shape[-1]))),
         names is not None,
         batched,
         table.index,
     )
+    return inputs if batched else inputs.take(None)

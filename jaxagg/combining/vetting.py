@@ -13,6 +13,7 @@ from jaxagg._numerics import contract
 from jaxagg._tables import listed
 from jaxagg.combining.inputs import Inputs
 from jaxagg.methods.problem import NARROW, Problem, tile_gram
+from jaxagg.methods.splitting import Splitting
 from jaxagg.methods.tiles import TILE_BYTES, Tile, Tiles
 
 MIN_ROWS = 3
@@ -24,19 +25,28 @@ def _mean_squares(tile: Tile) -> Array:
     return contract(jnp.ones_like(tile.y), tile.errors() ** 2, 0, tile.axis)
 
 
-def _rows_with_targets(inputs: Inputs) -> np.ndarray:
-    kept = np.isfinite(inputs.y)
-    if not kept.all():
-        for problem, row in np.argwhere(~kept):
-            if not np.isnan(inputs.predictions[problem, row]).all():
-                raise ValueError(
-                    f"y is {inputs.y[problem, row]}{inputs.place(problem, row)}. "
-                    "Drop the rows that have no finite target."
-                )
+def _counted_rows(inputs: Inputs) -> np.ndarray:
+    """Leaves out rows of weight 0. A row that lacks a target or a label must be empty."""
+    kept = np.ones(inputs.y.shape, bool) if inputs.weight is None else inputs.weight != 0
+    faults = {"y is not finite": ~np.isfinite(inputs.y)}
+    if inputs.weight is not None:
+        valid = np.isfinite(inputs.weight) & (inputs.weight >= 0)
+        faults["sample_weight is negative or not finite"] = ~valid
+    for role in ("groups", "time"):
+        if (codes := getattr(inputs, role)) is not None:
+            faults[f"{role} is blank"] = codes < 0
+    for fault, faulty in faults.items():
+        if faulty.any():
+            for problem, row in np.argwhere(faulty & kept):
+                if not np.isnan(inputs.predictions[problem, row]).all():
+                    raise ValueError(f"{fault}{inputs.place(problem, row)}. Fix or drop that row.")
+            kept &= ~faulty
     return kept
 
 
-def _find_gaps(inputs: Inputs, problem: int, suspect: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _find_gaps(
+    inputs: Inputs, problem: int, kept: np.ndarray, suspect: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """One problem's empty rows and failed columns. Any other NaN or inf is refused."""
     values, columns = inputs.predictions[problem], np.flatnonzero(suspect)
     step = max(TILE_BYTES // (8 * len(columns)), 1)
@@ -44,10 +54,10 @@ def _find_gaps(inputs: Inputs, problem: int, suspect: np.ndarray) -> tuple[np.nd
     chosen = slice(None) if suspect.all() else columns
     empty, failed = np.zeros(len(values), bool), suspect.copy()
     for rows in blocks:
-        blank = np.isnan(values[rows, chosen])
+        blank = np.isnan(values[rows, chosen]) | ~kept[rows, None]
         empty[rows] = blank.all(axis=1) & suspect.all()
         failed[chosen] &= blank.all(axis=0)
-    empty |= ~np.isfinite(inputs.y[problem])
+    empty |= ~kept
     for rows in blocks:
         bad = ~(np.isfinite(values[rows, chosen]) | empty[rows, None] | failed[chosen])
         if bad.any():
@@ -64,10 +74,11 @@ def _survey(inputs: Inputs, kept: np.ndarray, seed: int) -> Problem:
     counts = kept.sum(axis=1)
     if counts.min() < MIN_ROWS:
         raise ValueError(
-            f"Too few rows: {counts.min()} with predictions{inputs.place(int(counts.argmin()))}. "
-            f"Combining needs at least {MIN_ROWS}."
+            f"Too few rows{inputs.place(int(counts.argmin()))}: {counts.min()} have predictions "
+            f"and weight. Combining needs at least {MIN_ROWS}."
         )
-    weight = kept / counts[:, None]
+    weight = kept if inputs.weight is None else np.where(kept, inputs.weight, 0.0).astype(float)
+    weight = weight / weight.sum(axis=1, keepdims=True)
     anchor = np.take_along_axis(inputs.y, kept.argmax(axis=1)[:, None], axis=1)
     y = inputs.y if kept.all() else np.where(kept, inputs.y, anchor)
     offsets = y - anchor
@@ -81,6 +92,7 @@ def _survey(inputs: Inputs, kept: np.ndarray, seed: int) -> Problem:
     with np.errstate(invalid="ignore"):  # The data may still hold inf and -inf.
         gram = tiles.sum(tile_gram, everything) if len(inputs.names) <= NARROW else None
     losses = tiles.sum(_mean_squares, everything) if gram is None else gram.diagonal(0, 1, 2)
+    splitting = Splitting(inputs.groups, inputs.time)
     return Problem(
         tiles,
         np.where(np.isnan(losses), np.inf, losses),
@@ -88,6 +100,7 @@ def _survey(inputs: Inputs, kept: np.ndarray, seed: int) -> Problem:
         anchor[:, 0] + mean / scale,
         variance,
         seed,
+        splitting,
     )
 
 
@@ -122,13 +135,13 @@ def _report(inputs: Inputs, flagged: np.ndarray, finding: str) -> None:
 
 def vet(inputs: Inputs, seed: int) -> Problem:
     """Leaves out empty rows, and gives failed and wild columns an infinite loss."""
-    kept = _rows_with_targets(inputs)
+    kept = _counted_rows(inputs)
     problem = _survey(inputs, kept, seed)
     failed = np.zeros(problem.losses.shape, bool)
     if not problem.usable.all():
         before = kept.sum()
         for i in np.flatnonzero(~problem.usable.all(axis=1)).tolist():
-            empty, failed[i] = _find_gaps(inputs, i, ~problem.usable[i])
+            empty, failed[i] = _find_gaps(inputs, i, kept[i], ~problem.usable[i])
             kept[i] &= ~empty
         if kept.sum() < before:
             problem = _survey(inputs, kept, seed)

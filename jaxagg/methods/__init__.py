@@ -4,13 +4,17 @@ from jaxagg.methods.arm import ARM
 from jaxagg.methods.baselines import Best, Mean
 from jaxagg.methods.convex import Convex
 from jaxagg.methods.greedy import Greedy
+from jaxagg.methods.lattices import L1Mixture, MultiDirection
 from jaxagg.methods.problem import Method
 
-__all__ = ["ARM", "Best", "Convex", "Greedy", "Mean", "Method"]
+__all__ = ["ARM", "Best", "Convex", "Greedy", "L1Mixture", "Mean", "Method", "MultiDirection"]
 
 REGISTRY: dict[str, type[Method]] = {
     "auto": Convex,
-    **{method.name: method for method in (Best, Mean, Convex, Greedy, ARM)},
+    **{
+        method.name: method
+        for method in (Best, Mean, Convex, Greedy, ARM, L1Mixture, MultiDirection)
+    },
 }
 
 

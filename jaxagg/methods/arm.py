@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -10,40 +10,32 @@ import numpy as np
 from jax import Array
 
 from jaxagg import _host
-from jaxagg.methods.problem import Fit, Problem, check_count
+from jaxagg._host import check_count
+from jaxagg._tables import as_numbers
+from jaxagg.methods.problem import Fit, Problem
 from jaxagg.mixing import Gaussian, log_star_prior
-from jaxagg.mixing.arm import Stages, column_sigma, progressive_weights, variance_floor
+from jaxagg.mixing.arm import Stages, check_sigma, column_sigma, progressive_weights, variance_floor
 from jaxagg.mixing.densities import Errors, as_densities
 
 MAX_SHUFFLES = 10_000
 
 
-def shuffled_stages(problem: Problem, shuffles: int, padded: int) -> Stages:
-    """Each problem's orders of its rows, as (problems, orders, ...) arrays."""
-    weight = problem.tiles.weight
-    counts = (weight > 0).sum(axis=1)
-    if counts.min() < 4:
-        raise ValueError(f"Too few rows: ARM needs at least 4, and got {counts.min()}.")
-    kept = np.argsort(weight == 0, axis=1, kind="stable")
-    order = np.zeros((len(weight), max(shuffles, 1), padded), np.int32)
-    for count in np.unique(counts):
-        ranks = np.arange(count, dtype=np.int32)[None]
-        if shuffles:
-            ranks = np.random.default_rng(problem.seed).permuted(ranks.repeat(shuffles, 0), axis=1)
-        order[counts == count, :, :count] = kept[counts == count][:, ranks]
-    stop = counts[:, None].repeat(order.shape[1], axis=1)
-    weight = _host.pad(weight * counts[:, None], padded).astype(problem.tiles.dtype)
-    return Stages(order, stop // 2, stop, weight)
-
-
 def _average(
-    residuals: Array, stages: Stages, log_prior: Array, variance: Array, errors: Errors
+    errors: Array,
+    stages: Stages,
+    log_prior: Array,
+    variance: Array,
+    sigma: Array | None,
+    densities: Errors,
 ) -> Array:
     def weights(one: tuple[Array, Array, Array]) -> Array:
-        shuffle = Stages(*one, stages.weight)
-        sigma = column_sigma(residuals, shuffle, variance_floor(variance))
-        sigma = jnp.where(log_prior > -jnp.inf, sigma, sigma.max())
-        return progressive_weights(lambda rows: -residuals[rows], shuffle, log_prior, errors, sigma)
+        order = Stages(*one, stages.weight)
+        if sigma is None:
+            scale = column_sigma(errors, order, variance_floor(variance))
+            scale = jnp.where(log_prior > -jnp.inf, scale, scale.max())
+        else:
+            scale, order = sigma, order._replace(split=0)
+        return progressive_weights(lambda rows: -errors[rows], order, log_prior, densities, scale)
 
     return jax.lax.map(weights, stages[:3]).mean(axis=0)
 
@@ -56,16 +48,23 @@ class ARM:
         errors: a density from `jaxagg.mixing`, or a tuple of them to mix over.
         prior: "uniform", "log_star" (earlier columns are likelier), or a weight per candidate.
         shuffles: how many random orders of the rows to average. 0 keeps the rows' own order.
+        sigma: the noise's sd, if known: a number, (candidates,), (rows, 1) or (rows, candidates).
+            All rows are then mixed.
+        bound: a known A with |f| <= A. Candidates are clipped to it, in fitting and predicting.
     """
 
     name: ClassVar[str] = "arm"
     errors: Errors = Gaussian()
     prior: Literal["uniform", "log_star"] | Sequence[float] = "uniform"
     shuffles: int = 32
+    sigma: Any = None
+    bound: float | None = None
 
     def __post_init__(self) -> None:
         check_count("shuffles", self.shuffles, 0, MAX_SHUFFLES)
         object.__setattr__(self, "errors", as_densities(self.errors))
+        if self.bound is not None and not 0 < self.bound < np.inf:
+            raise ValueError(f"bound must be positive and finite, not {self.bound}.")
         if not isinstance(self.prior, str):
             object.__setattr__(self, "prior", tuple(map(float, self.prior)))
             if not all(0 <= p < np.inf for p in np.array(self.prior)):
@@ -84,11 +83,29 @@ class ARM:
         with np.errstate(divide="ignore"):
             return np.log(prior * usable)
 
+    def _sigma(self, problem: Problem, padded: int) -> np.ndarray:
+        sigma = np.atleast_1d(as_numbers(self.sigma, "sigma"))
+        check_sigma(sigma.shape, *problem.tiles.predictions.shape[1:])
+        if not (np.isfinite(sigma) & (sigma > 0)).all():
+            raise ValueError("sigma must be positive and finite everywhere.")
+        sigma = _host.pad(sigma, padded, axis=0) if sigma.ndim == 2 else sigma
+        return np.multiply.outer(problem.tiles.scale, sigma).astype(problem.tiles.dtype)
+
     def fit(self, problem: Problem) -> Fit:
         """Fits every problem of the batch."""
-        log_prior = self._log_prior(problem.usable)
-        errors = problem.errors()
-        stages = shuffled_stages(problem, self.shuffles, errors.shape[1])
-        others = (x.astype(errors.dtype) for x in (log_prior, problem.variance))
-        weights = _host.run(_average, jax.device_put(errors), stages, *others, errors=self.errors)
-        return Fit(weights / weights.sum(axis=1, keepdims=True, dtype=float))
+        log_prior, errors, tiles = self._log_prior(problem.usable), problem.errors(), problem.tiles
+        padded = errors.shape[1]
+        if self.bound is not None:
+            limits = ((a - tiles.y) * tiles.scale[:, None] for a in (-self.bound, self.bound))
+            low, high = (_host.pad(limit, padded)[..., None] for limit in limits)
+            np.clip(errors, low, high, out=errors)
+        weights = _host.run(
+            _average,
+            jax.device_put(errors),
+            problem.stages(self.shuffles, padded),
+            *(x.astype(errors.dtype) for x in (log_prior, problem.variance)),
+            None if self.sigma is None else self._sigma(problem, padded),
+            densities=self.errors,
+        )
+        bound = None if self.bound is None else np.full(len(weights), float(self.bound))
+        return Fit(weights / weights.sum(axis=1, keepdims=True, dtype=float), bound=bound)

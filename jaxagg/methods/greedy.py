@@ -8,7 +8,8 @@ import numpy as np
 from jax import Array
 
 from jaxagg import _host
-from jaxagg.methods.problem import NARROW, Fit, Problem, check_count
+from jaxagg._host import check_count
+from jaxagg.methods.problem import NARROW, Fit, Problem
 from jaxagg.mixing.greedy import GreedyPath, added_loss, select
 
 GROWTH = 64  # How many columns each pass adds to the set.

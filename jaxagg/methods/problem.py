@@ -1,8 +1,8 @@
 """What a method receives, and what it returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import ClassVar, Protocol, runtime_checkable
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +10,9 @@ from jax import Array
 
 from jaxagg import _host
 from jaxagg._numerics import contract
+from jaxagg.methods.splitting import Splitting
 from jaxagg.methods.tiles import Tile, Tiles
+from jaxagg.mixing.arm import Stages
 from jaxagg.mixing.moments import error_gram
 
 NARROW = 128  # Up to this many candidates, their whole Gram matrix costs about one pass.
@@ -49,11 +51,27 @@ class Problem:
     centre: np.ndarray  # The mean of y, in its own units.
     variance: np.ndarray
     seed: int
+    splitting: Splitting
 
     @property
     def usable(self) -> np.ndarray:
         """(problems, candidates): which candidates may have weight."""
         return np.isfinite(self.losses)
+
+    def stages(self, shuffles: int, padded: int) -> Stages:
+        """ARM's orders of the rows, as (problems, orders, ...) arrays, and the rows' weights."""
+        weight = self.tiles.weight
+        counts = (weight > 0).sum(axis=1, keepdims=True)
+        found = [
+            self.splitting.orders(
+                i, np.flatnonzero(weight[i]), self.tiles.y[i], shuffles, self.seed
+            )
+            for i in range(len(weight))
+        ]
+        order = np.stack([_host.pad(orders, padded) for orders, _ in found]).astype(np.int32)
+        split = np.stack([splits for _, splits in found])
+        weight = _host.pad(weight * counts, padded).astype(self.tiles.dtype)
+        return Stages(order, split, np.broadcast_to(counts, split.shape), weight)
 
     def gram(self, columns: np.ndarray) -> np.ndarray:
         """(problems, k, k): the mean products of the errors of (problems, k) columns."""
@@ -78,13 +96,13 @@ class Problem:
         return errors
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(NamedTuple):
     """(problems, candidates) weights, with an intercept and named diagnostics per problem."""
 
     weights: np.ndarray
-    intercept: np.ndarray | float = 0.0
-    details: Mapping[str, np.ndarray] = field(default_factory=dict)
+    intercept: np.ndarray | None = None
+    details: Mapping[str, np.ndarray] = {}
+    bound: np.ndarray | None = None  # Predictions are clipped to [-bound, bound] before blending.
 
 
 @runtime_checkable
@@ -95,11 +113,3 @@ class Method(Protocol):
 
     def fit(self, problem: Problem) -> Fit:
         """Fits every problem of the batch."""
-
-
-def check_count(name: str, value: object, least: int, most: int) -> None:
-    """Refuses a setting that is not a whole number within its limits."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise TypeError(f"{name} must be a whole number, not {value!r}.")
-    if not least <= value <= most:
-        raise ValueError(f"{name} must be from {least} to {most:,}, not {value:,}.")

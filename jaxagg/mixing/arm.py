@@ -105,6 +105,15 @@ def progressive_weights(
     return total / total.sum()
 
 
+def check_sigma(shape: tuple[int, ...], rows: int, size: int) -> None:
+    """Refuses a given sigma that could be read along the wrong axis."""
+    if shape not in [(1,), (size,), (rows, 1), (rows, size)]:
+        raise ValueError(
+            f"sigma must be a number or have shape ({size},), ({rows}, 1) or ({rows}, {size}), "
+            f"not {shape}."
+        )
+
+
 def _mix(
     residuals: Callable[[Array], Array],
     estimate_sigma: Callable[[Stages, Array], Array],
@@ -122,11 +131,7 @@ def _mix(
         stages = in_order(y)
         return progressive_weights(residuals, stages, prior, errors, estimate_sigma(stages, floor))
     sigma = jnp.atleast_1d(jnp.asarray(sigma, y.dtype))
-    if sigma.shape not in [(1,), (size,), (len(y), 1), (len(y), size)]:
-        raise ValueError(
-            f"sigma must be a number or have shape ({size},), ({len(y)}, 1) or "
-            f"({len(y)}, {size}), not {sigma.shape}."
-        )
+    check_sigma(sigma.shape, len(y), size)
     sigma = jnp.maximum(sigma, jnp.sqrt(floor))
     return progressive_weights(residuals, in_order(y, 0), prior, errors, sigma)
 

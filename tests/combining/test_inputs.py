@@ -156,9 +156,7 @@ def test_failed_columns_and_empty_rows_are_left_out(method):
         blend = jaxagg.combine(frame, changed(Y, -1, np.nan), method)
     clean = jaxagg.combine(P[20:-1, :2], Y[20:-1], method)
     assert blend.weights[2] == 0
-    np.testing.assert_allclose(
-        blend.weights[:2], clean.weights, atol=0.1 if "_" in method else 1e-9
-    )
+    np.testing.assert_allclose(blend.weights[:2], clean.weights, atol=1e-9)
     for new in (FRAME[["b", "a"]], FRAME.assign(c=np.nan), changed(P, (3, 2), np.inf)):
         np.testing.assert_allclose(
             blend.predict(new), P[:, :2] @ blend.weights[:2] + blend.intercept
@@ -181,7 +179,7 @@ REFUSED = {
     "labelled": (GAP.set_axis(range(100, 220)), Y, r"row 7 \(index 107\)"),
     "inf": (changed(P, (9, 2), -np.inf), Y, "'2' is -inf at row 9"),
     "inf column": (changed(P, np.s_[:, 2], np.inf), Y, "'2' is inf at row 0"),
-    "nan target": (P, changed(Y, 4, np.nan), "y is nan at row 4"),
+    "nan target": (P, changed(Y, 4, np.nan), "y is not finite at row 4"),
     "index order": (FRAME, pd.Series(Y)[::-1], "another pandas index"),
     "dict index": ({"a": FRAME.a, "b": FRAME.b[::-1]}, Y, "another pandas index"),
     "transposed": (P.T, Y, "transposed"),

@@ -1,0 +1,98 @@
+"""Speed of the lattice mixtures, and simulations of Yang's Corollaries 1 and 2."""
+
+from functools import partial
+
+import jax
+import numpy as np
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.model_selection import cross_val_score
+
+import jaxagg
+from benchmarks.data import library
+from benchmarks.harness import header, peak_megabytes, row, seconds, show, versus
+from jaxagg import mixing
+from jaxagg.methods import MultiDirection
+from jaxagg.methods.lattices import DIRECTIONS
+from jaxagg.mixing.additive import basis_functions
+
+
+def speed():
+    header()
+    data, net = library(2000, 8), mixing.l1_lattice(8, 6)
+    listing = (
+        seconds(partial(mixing.net_weights, *data, net)) / len(net) * mixing.lattice_size(8, 32)
+    )
+    ours = seconds(partial(mixing.sample_lattice, jax.random.key(0), *data, 32), 3)
+    versus(
+        "`sample_lattice`, 2,000 x 8, resolution 32", ours, "`net_weights`, extrapolated", listing
+    )
+    forest = seconds(partial(cross_val_score, RandomForestRegressor(100), *library(2000, 10)), 1)
+    for method in ("l1_mixture", "multi_direction"):
+        small = seconds(partial(jaxagg.combine, *library(2000, 50), method), 3)
+        versus(f"{method}, 2,000 x 50", small, "5-fold random forest", forest)
+        large = seconds(partial(jaxagg.combine, *library(10_000, 1000), method), 1)
+        setup = "import jaxagg\nfrom benchmarks.data import library\nP, y = library(10_000, 1000)"
+        memory = peak_megabytes(setup, f"jaxagg.combine(P, y, '{method}')")
+        work = f"{method}, 10,000 x 1,000 ({memory:.0f} MB extra)"
+        row(
+            work,
+            show(large),
+            "itself at 2,000 x 50",
+            show(small),
+            f"{large / small:.1f} times as long",
+        )
+
+
+def regimes(rows=400, replicates=6):
+    """Risk times n, with noise 1 and 200 independent candidates of sd 3."""
+    header("truth", *DIRECTIONS, "all three")
+    truths = {
+        "one candidate": {40: 1},
+        "the first 8": dict(enumerate([0.12, -0.12] * 4)),
+        "3 of 200": {60: 0.35, 120: -0.3, 190: 0.3},
+    }
+    for name, truth in truths.items():
+        theta, risks = np.zeros(200), []
+        theta[list(truth)] = list(truth.values())
+        for seed in range(replicates):
+            rng = np.random.default_rng(seed)
+            predictions = 3 * rng.normal(size=(rows, 200))
+            y = predictions @ theta + rng.normal(size=rows)
+            choices = [MultiDirection(directions=d) for d in [*zip(DIRECTIONS), DIRECTIONS]]
+            blends = [jaxagg.combine(predictions, y, method) for method in choices]
+            risks.append([9 * ((b.weights - theta) ** 2).sum() + b.intercept**2 for b in blends])
+        row(name, *(f"{risk * rows:.1f}" for risk in np.mean(risks, axis=0)))
+
+
+def rates(sizes=(250, 1000, 4000), replicates=3, features=24):
+    """The slope of log risk against log n, for coefficients on the edge of each condition."""
+    header("condition", "basis", "Corollary 2's exponent", "measured (standard error)")
+    j, term = np.arange(1.0, features + 1)[:, None], np.arange(1.0, 201)
+    dense = j**-1.55 * term**-1.55  # s = beta = 1
+    rough = j**-1.1 * term**-1.1
+    cases = {
+        "(16) s = beta = 1": (dense, -2 / 4),
+        "(17) one feature": (j**1.55 * dense * (j == 5), -2 / 3),
+        "(18) nu = 1/2": (j**-1.3 * term**-1.55 * (np.sqrt(j) % 1 == 0), -2 / 3.5),
+        "(19) l1 ball": (rough / rough.sum(), -0.43),  # sqrt(log n / n) near n = 1,000
+    }
+    for name, (theta, exponent) in cases.items():
+        for basis in ("cosine", "trigonometric"):
+            points = []
+            for rows in sizes * replicates:
+                rng = np.random.default_rng(len(points))
+                X = rng.uniform(size=(rows + 1000, features))
+                f = np.asarray(
+                    (basis_functions(jax.numpy.asarray(X), basis, 200) * theta).sum((1, 2))
+                )
+                y = f + 0.5 * f.std() * rng.normal(size=len(f))
+                fit = jaxagg.fit_additive(X[:rows], y[:rows], bases=basis, shuffles=2)
+                points.append(np.log([rows, np.mean((fit.predict(X[rows:]) - f[rows:]) ** 2)]))
+            (slope, _), covariance = np.polyfit(*np.transpose(points), 1, cov=True)
+            row(name, basis, f"{exponent:.2f}", f"{slope:.2f} ({covariance[0, 0] ** 0.5:.2f})")
+
+
+def main():
+    speed()
+    regimes()
+    rates()

@@ -1,0 +1,67 @@
+"""How rows may be split and ordered: groups stay whole, and time runs forwards."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+def scramble(values: np.ndarray, seed: int) -> np.ndarray:
+    """A well-mixed 64-bit hash of each 64-bit value (SplitMix64's finaliser)."""
+    x = np.ascontiguousarray(values).view(np.uint64) + np.uint64(
+        (seed + 1) * 0x9E3779B97F4A7C15 % 2**64
+    )
+    x = (x ^ (x >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> 27)) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> 31)
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """(problems, rows) codes of groups and ranks in time, where the user gave them."""
+
+    groups: np.ndarray | None
+    time: np.ndarray | None
+
+    def units(self, problem: int, rows: np.ndarray) -> np.ndarray:
+        """Numbers the sets of `rows` that no split may part, from 0, and in order if timed."""
+        codes = [x[problem, rows] for x in (self.groups, self.time) if x is not None]
+        if not codes:
+            return np.arange(len(rows))
+        units, *time = (np.unique(x, return_inverse=True)[1] for x in codes)
+        if time:
+            # A cut is allowed only after a time that no group outlasts.
+            ends = np.zeros(units.max() + 1, int)
+            np.maximum.at(ends, units, time[0])
+            reach = np.zeros(time[0].max() + 1, int)
+            np.maximum.at(reach, time[0], ends[units])
+            cuts = np.maximum.accumulate(reach) == np.arange(len(reach))
+            units = (cuts.cumsum() - cuts)[time[0]]
+        if not units.any():
+            raise ValueError(
+                "The rows cannot be split: they are one group, or one time, or every cut in time "
+                "parts a group. Leave out groups or time."
+            )
+        return units
+
+    def orders(
+        self, problem: int, rows: np.ndarray, y: np.ndarray, shuffles: int, seed: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """ARM's (orders, rows) orders, and for each the allowed cut nearest to its middle."""
+        if len(rows) < 4:
+            raise ValueError(f"Too few rows: ARM needs at least 4, and got {len(rows)}.")
+        units = self.units(problem, rows)
+        if self.time is not None:
+            # Rows of one time go by a hash of y, so that the order they came in does not matter.
+            ranks = np.lexsort([scramble(y[rows], seed), self.time[problem, rows]])[None]
+        elif not shuffles:
+            ranks = np.argsort(np.unique(units, return_index=True)[1][units], kind="stable")[None]
+        else:
+            places = np.arange(units.max() + 1, dtype=np.int32)[None].repeat(shuffles, axis=0)
+            ranks = np.random.default_rng(seed).permuted(places, axis=1)
+            if self.groups is not None:
+                ranks = np.argsort(ranks[:, units], axis=1, kind="stable")
+        middle = len(rows) // 2
+        if self.groups is None and self.time is None:
+            return rows[ranks], np.full(len(ranks), middle)
+        distance = np.where(np.diff(units[ranks]), np.abs(np.arange(1, len(rows)) - middle), np.inf)
+        return rows[ranks], distance.argmin(axis=1) + 1

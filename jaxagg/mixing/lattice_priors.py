@@ -1,0 +1,85 @@
+"""Yang's priors on the l1 lattice (sections 2.2 and 3), with nested mixtures flattened.
+
+Each gives a point z a probability that depends only on the position of its last non-zero
+coordinate and on how many are non-zero. So a prior is a table of log p(z) indexed by
+`[last, count]`, with positions from 1. Tables depend on shapes alone, and are built with NumPy.
+"""
+
+import math
+
+import numpy as np
+
+from jaxagg.mixing.lattice import lattice_size
+
+
+def support_size(rows: int, candidates: int) -> int:
+    """How many candidates Theorem 1 combines at once: all M below sqrt(n), and otherwise m*."""
+    if candidates**2 < rows:
+        return candidates
+    return min(candidates, math.ceil(math.sqrt(rows / math.log(rows))))
+
+
+def paper_resolution(rows: int, dim: int, radius: float = 1.0) -> int:
+    """The coarsest lattice with the paper's 2^k points, refined in step with a larger radius."""
+    k = math.ceil(dim * (math.log(rows / dim) + 2 * math.log(2)) / (2 * math.log(2)))
+    resolution = 1
+    while lattice_size(dim, resolution) < 2**k:
+        resolution += 1
+    return math.ceil(resolution * max(radius, 1))
+
+
+def largest_dense(rows: int, candidates: int) -> int:
+    """The most candidates that any direction of section 3 combines at once."""
+    return max(min(candidates, math.isqrt(rows - 1)), support_size(rows, candidates))
+
+
+def log_choose(n: np.ndarray | int, k: np.ndarray) -> np.ndarray:
+    """log C(n, k) for integers, and -inf where k is not within 0 to n."""
+    n, k = np.broadcast_arrays(n, k)
+    factorial = np.r_[0, np.log(np.arange(1, max(n.max(), 0) + 1)).cumsum()]
+    valid = (k >= 0) & (k <= n)
+    n, k = n * valid, k * valid
+    return np.where(valid, factorial[n] - factorial[k] - factorial[n - k], -np.inf)
+
+
+def _flatten(log_sizes: np.ndarray, resolution: int) -> np.ndarray:
+    """The table of: draw (L, k) by `log_sizes`, k of the first L, then a point of their lattice."""
+    first, size = (np.arange(length) for length in log_sizes.shape)
+    total = np.logaddexp.reduce(log_sizes, axis=None)
+    points = np.array([math.log(lattice_size(int(k), resolution)) if k else 0 for k in size])
+    # A support of k among L covers a given s with probability C(k, s) / C(L, s).
+    covers = log_choose(size[:, None], size) - points[:, None]
+    table = np.stack([np.logaddexp.reduce(log_sizes + covers[:, s], axis=1) for s in size], 1)
+    table -= np.maximum(log_choose(first[:, None], size), 0) + total
+    return np.logaddexp.accumulate(table[::-1], axis=0)[::-1]
+
+
+def uniform_prior(candidates: int, support: int, resolution: int) -> np.ndarray:
+    """Theorem 1: every support of this size, and every point of its lattice, is equally likely."""
+    log_sizes = np.full((candidates + 1, support + 1), -np.inf)
+    log_sizes[candidates, support] = 0
+    return _flatten(log_sizes, resolution)
+
+
+def direction_priors(log_first: np.ndarray, rows: int, resolution: int) -> dict[str, np.ndarray]:
+    """Section 3's "first" L and "sparse" subsets of them, for a (candidates,) log prior on L."""
+    candidates = len(log_first)
+    sizes = np.array([support_size(rows, k) for k in range(1, candidates + 1)])
+    first = np.arange(largest_dense(rows, candidates) + 1) == sizes[:, None]
+    sparse = first.cumsum(axis=0) - first  # Subsets of k < L, combined as in Theorem 1.
+    sparse = sparse / np.maximum(np.arange(candidates), 1)[:, None] if candidates > 1 else first
+    with np.errstate(divide="ignore"):
+        tables = {"first": np.log(first.astype(float)), "sparse": np.log(sparse.astype(float))}
+    nothing = np.full((1, first.shape[1]), -np.inf)
+    return {
+        name: _flatten(np.vstack([nothing, table + log_first[:, None]]), resolution)
+        for name, table in tables.items()
+    }
+
+
+def class_masses(table: np.ndarray, resolution: int) -> np.ndarray:
+    """The total probability of the points of each `[last, count]`."""
+    last, count = np.arange(len(table))[:, None], np.arange(table.shape[1])
+    points = log_choose(last - 1, count - 1) + log_choose(resolution, count) + count * math.log(2)
+    points[0, 0] = 0
+    return np.exp(table + points)

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+import jaxagg
+from jaxagg import methods, mixing, risk
+from tests import reference
+from tests.reference import library
+
+
+def test_a_small_lattice_is_listed_exactly():
+    predictions, y = library(90, 3)
+    method = methods.L1Mixture(radius=1.5, resolution=6, shuffles=0)
+    blend = jaxagg.combine(predictions, y, method)
+    net = np.round(np.asarray(mixing.l1_lattice(3, 6), float) * 6) / 4
+    expected = reference.arm((predictions - y.mean()) @ net.T, y - y.mean()) @ net
+    np.testing.assert_allclose(blend.weights, expected, atol=1e-9)
+    assert blend.intercept == pytest.approx(y.mean() * (1 - expected.sum()))
+    assert blend.details["monte_carlo_error"] == 0
+
+
+def test_two_seeds_agree_within_the_reported_error():
+    predictions, y = library(250, 30)
+    method = methods.L1Mixture(shuffles=0, particles=1024)
+    a, b = (jaxagg.combine(predictions, y, method, seed=seed) for seed in (0, 1))
+    gap = np.std(a.predict(predictions) - b.predict(predictions)) / np.std(
+        a.predict(predictions) - y
+    )
+    assert gap < 0.05
+    assert gap / 4 < a.details["monte_carlo_error"] < 2 * gap
+
+
+@pytest.mark.parametrize(
+    ("winner", "truth"),
+    [
+        ("adaptation", {17: 1}),
+        ("first", dict.fromkeys(range(6), 0.16)),
+        ("sparse", {9: 0.5, 28: -0.4}),
+    ],
+)
+def test_the_right_direction_gets_the_weight(winner, truth):
+    rng = np.random.default_rng(0)
+    predictions, theta = 2 * rng.normal(size=(500, 30)), np.zeros(30)
+    theta[list(truth)] = list(truth.values())
+    y = predictions @ theta + 0.5 * rng.normal(size=500)
+    blend = jaxagg.combine(predictions, y, methods.MultiDirection(particles=1024))
+    shares = {name: blend.details[name] for name in ("adaptation", "first", "sparse")}
+    assert max(shares, key=shares.get) == winner
+    assert sum(shares.values()) == pytest.approx(1)
+    np.testing.assert_allclose(blend.weights, theta, atol=0.1)
+
+
+def test_arm_with_a_sigma_per_row_and_a_bound(tmp_path):
+    predictions, y = library(30, 3, noise=1)
+    sigma = np.random.default_rng(0).uniform(1, 2, (30, 3))
+    blend = jaxagg.combine(predictions, y, methods.ARM(shuffles=0, sigma=sigma, bound=1))
+    expected = reference.arm(predictions.clip(-1, 1), y, sigma=sigma)
+    blend.save(tmp_path / "blend.json")
+    predicted = jaxagg.load(tmp_path / "blend.json").predict(predictions)
+    np.testing.assert_allclose(predicted, predictions.clip(-1, 1) @ expected)
+
+
+def test_prices():
+    psi = risk.aggregation_price(100, np.array([9, 10]))
+    np.testing.assert_allclose(psi, [0.09 * np.log(109 / 9), np.log(10) / 460.517**0.5], rtol=1e-5)
+    assert risk.adaptation_price(100, 10) == pytest.approx(0.0230259, rel=1e-5)
+    taus, log_n = np.array([0.25, 2]), np.log(1e4)
+    upper, lower = risk.aggregation_upper_rate(1e4, taus), risk.aggregation_lower_rate(1e4, taus)
+    np.testing.assert_allclose(upper, [log_n / 1000, (2 * log_n) ** 0.5 / 100], rtol=1e-5)
+    np.testing.assert_allclose(lower, [1 / 1000, log_n**0.5 / 100], rtol=1e-5)

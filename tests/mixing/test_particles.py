@@ -1,0 +1,111 @@
+import math
+
+import jax
+import numpy as np
+import pytest
+
+from jaxagg import mixing
+from jaxagg.mixing import lattice_priors
+from jaxagg.mixing.arm import in_order
+from jaxagg.mixing.l1 import as_prior
+from jaxagg.mixing.moves import draw
+from jaxagg.mixing.particles import Rivals, sample_mixture
+from tests import reference
+from tests.reference import library
+
+KEY = jax.random.key(0)
+
+
+def nested_prior(points, resolution, rows, log_first):
+    """Section 3's two priors, by adding up every (L, k, support) as the paper nests them."""
+    size = points.shape[1]
+    last, count = ((points != 0) * np.arange(1, size + 1)).max(axis=1), (points != 0).sum(axis=1)
+
+    def theorem_1(among, k):
+        k = lattice_priors.support_size(rows, k)
+        covering = np.array([math.comb(among - s, k - s) if s <= k else 0 for s in count])
+        return (last <= among) * covering / math.comb(among, k) / mixing.lattice_size(k, resolution)
+
+    pi = dict(enumerate(np.exp(log_first), 1))
+    first = sum(pi[L] * theorem_1(L, L) for L in pi)
+    sparse = sum(pi[L] / (L - 1) * theorem_1(L, k) for L in pi for k in range(1, L))
+    return last, count, first, sparse / (1 - pi[1])
+
+
+@pytest.mark.parametrize("rows", [12, 100])
+def test_direction_priors_are_the_papers(rows, x64):
+    points, log_first = np.asarray(mixing.l1_lattice(6, 4)), np.asarray(mixing.log_star_prior(6))
+    last, count, *expected = nested_prior(points, 4, rows, log_first)
+    tables = lattice_priors.direction_priors(log_first, rows, 4)
+    for table, prior in zip(tables.values(), expected, strict=True):
+        padded = np.pad(np.exp(table), ((0, 0), (0, 4)))
+        np.testing.assert_allclose(padded[last, count], prior, atol=1e-14)
+        assert lattice_priors.class_masses(table, 4).sum() == pytest.approx(1)
+
+
+def test_draws_are_uniform_on_the_lattice():
+    prior = jax.tree.map(
+        jax.numpy.asarray, as_prior([lattice_priors.uniform_prior(3, 3, 3)], 3, "f")
+    )
+    index, z = jax.jit(draw, static_argnums=2)(KEY, prior, 63_000)
+    _, counts = np.unique((z * 7**index).sum(axis=0), return_counts=True)
+    assert len(counts) == mixing.lattice_size(3, 3) == 63
+    np.testing.assert_allclose(counts, 1000, rtol=0.13)
+
+
+@pytest.mark.parametrize(("rows", "candidates"), [(100, 3), (2000, 8), (2000, 50), (10**4, 1000)])
+def test_default_lattice_has_the_papers_size(rows, candidates):
+    dim = lattice_priors.support_size(rows, candidates)
+    assert dim == (candidates if candidates < 10 else math.ceil((rows / math.log(rows)) ** 0.5))
+    resolution = lattice_priors.paper_resolution(rows, dim)
+    assert mixing.lattice_size(dim, resolution) >= (2 * (rows / dim) ** 0.5) ** dim
+
+
+@pytest.mark.parametrize("support", [None, 2])
+@pytest.mark.parametrize("outlier", [0, 12])
+def test_particles_match_enumeration(support, outlier):
+    predictions, y = library(300, 5)
+    predictions, y[200] = predictions[:, :1] * 0.8 + predictions * 0.2, y[200] + outlier
+    net = np.asarray(mixing.l1_lattice(5, 8))
+    covering = lattice_priors.log_choose(5 - (net != 0).sum(1), (support or 5) - (net != 0).sum(1))
+    expected = mixing.net_weights(predictions, y, net, log_prior=covering) @ net
+    estimate = mixing.sample_lattice(KEY, predictions, y, 8, support=support)
+    np.testing.assert_allclose(estimate.coefficients, expected, atol=0.01)
+    assert 0 < estimate.error < 0.01
+
+
+def test_three_directions_match_enumeration_and_a_tight_tolerance_helps(x64):
+    predictions, y = library(100, 6, noise=1)
+    points, log_first = np.asarray(mixing.l1_lattice(6, 4)), np.asarray(mixing.log_star_prior(6))
+    _, _, first, sparse = nested_prior(points, 4, 100, log_first)
+    everything = np.vstack([points, points, np.eye(6)])
+    prior = np.r_[first, sparse, np.exp(log_first)]
+    weights = reference.arm(predictions @ everything.T, y, prior + 1e-300)
+    tables = list(lattice_priors.direction_priors(log_first, 100, 4).values())
+    errors = predictions - y[:, None]
+    data = errors, y, in_order(y), as_prior(tables, 4, float), Rivals(errors, log_first)
+    sample = jax.jit(sample_mixture, static_argnames="particles")
+    mixture = sample(KEY, *data, 1.0, 8192)
+    np.testing.assert_allclose(
+        mixture.coefficients + mixture.rivals, weights @ everything, atol=0.01
+    )
+    np.testing.assert_allclose(mixture.parts, weights[:-6].reshape(2, -1).sum(axis=1), atol=0.02)
+    assert sample(KEY, *data, 0.0, 8192).error != mixture.error
+
+
+def test_l1_mixture_centres_and_scales(x64):
+    predictions, y = library(80, 2)
+    net = 2 * np.asarray(mixing.l1_lattice(2, 5))
+    expected = reference.arm((predictions - y.mean()) @ net.T, y - y.mean()) @ net
+    estimate = mixing.l1_mixture(KEY, predictions + 1e6, y + 1e6, radius=2, resolution=5)
+    np.testing.assert_allclose(estimate.coefficients, expected, atol=1e-8)
+    assert estimate.intercept == pytest.approx((y.mean() + 1e6) * (1 - expected.sum()))
+
+
+def test_variance_estimates():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(4000, 2))
+    noise = 0.3 * rng.normal(size=4000)
+    rice = mixing.difference_variance(np.sin(6 * X[:, 0]) + noise, X[:, 0])
+    nearest = mixing.neighbour_variance(X * [1, 1e4], np.sin(6 * X).sum(axis=1) + noise)
+    np.testing.assert_allclose([rice, nearest], 0.09, rtol=0.1)
