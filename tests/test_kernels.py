@@ -8,14 +8,26 @@ import jax
 import numpy as np
 import pytest
 
-from jaxagg import mixing
+from jaxagg import mixing, risk, shrink, wavelets
 from tests.reference import library
 
 P, Y = library(45, 3)
 WIDE = library(45, 260)[0]
 NET = np.random.default_rng(0).uniform(-0.3, 0.6, (7, 3))
-MODULES = [mixing]
-STATIC = {mixing.l1_lattice, mixing.lattice_size, mixing.log_star_prior}  # No array arguments.
+N = np.array([8.0, 90.0])
+
+
+def keyed(kernel, **options):
+    return partial(kernel, jax.random.key(0), **options)
+
+
+MODULES = [mixing, risk, shrink, wavelets]
+STATIC = {
+    mixing.l1_lattice,
+    mixing.lattice_size,
+    mixing.log_star_prior,
+    risk.dyadic_levels,
+}  # No array arguments.
 CASES = [
     (mixing.arm_weights, P, Y),
     (partial(mixing.arm_weights, errors=(mixing.Laplace(), mixing.StudentT()), sigma=0.5), P, Y),
@@ -24,6 +36,48 @@ CASES = [
     (mixing.convex_weights, P, Y),
     (mixing.convex_weights, WIDE, Y),
     (mixing.greedy_weights, P, Y),
+    (keyed(mixing.sample_lattice, resolution=3, particles=32, tolerance=9), P[:8], Y[:8]),
+    (keyed(mixing.l1_mixture, resolution=4), P, Y),
+    (mixing.difference_variance, Y, P[:, 0]),
+    (mixing.neighbour_variance, P, Y),
+    (risk.adaptation_price, N, N / 4),
+    (risk.aggregation_price, N, N / 4),
+    (risk.aggregation_upper_rate, N, N / 100),
+    (risk.aggregation_lower_rate, N, N / 100),
+    (risk.linear, P.T @ P, Y[:3]),
+    (risk.projection, P, Y),
+    (risk.ideal_linear, N, N),
+    (risk.ideal_diagonal, Y),
+    (risk.compression_numbers, Y),
+    (risk.james_stein_bound, N, N),
+    (risk.linear_oracle_bound, N, N),
+    (risk.threshold_oracle_bound, Y),
+    (risk.james_stein, N, N),
+    (risk.soft, Y, 1.0),
+    (risk.hard, Y, 1.0),
+    (risk.two_point_bayes, 0.1, N / 20),
+    (risk.dyadic_norm, Y[:15], 1.0, 1.5),
+    (risk.pinsker, N, 5.0),
+    (partial(risk.monte_carlo, jax.random.key(0), shrink.james_stein, draws=9), Y),
+    (shrink.soft, Y, 0.5),
+    (shrink.hard, Y, 0.5),
+    (shrink.garrote, Y, 0.5),
+    (shrink.wiener, Y, 9.0),
+    (shrink.james_stein, P.T, N[0] / 9),
+    (shrink.levelwise_james_stein, Y[:31]),
+    (shrink.block_james_stein, Y, 0.3),
+    (partial(shrink.unbiased_risk, shrink.james_stein), Y),
+    (shrink.universal_threshold, N),
+    (shrink.minimax_threshold, N),
+    (shrink.sure_threshold, Y),
+    (shrink.hybrid_threshold, Y),
+    (shrink.fdr_threshold, Y),
+    (shrink.bayes_threshold, Y),
+    (shrink.estimate_sigma, Y),
+    (partial(wavelets.dwt, wavelet="db2", levels=2), Y[:16]),
+    (partial(wavelets.swt, wavelet="db2", levels=2), Y),
+    (partial(wavelets.idwt, wavelet="db2"), P.T[:2]),
+    (partial(wavelets.iswt, wavelet="db2"), P.T),
     (mixing.log_star, np.arange(1.0, 4)),
 ]
 

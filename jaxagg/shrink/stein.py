@@ -1,0 +1,139 @@
+"""Linear and James-Stein shrinkage along the last axis (Johnstone, section 2).
+
+`sigma` is a number, or has one value for each vector of a batch.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxagg._numerics import floats, per_vector, ratio
+from jaxagg.risk.sequence import dyadic_levels
+
+BLOCK_STRENGTH = 4.50524  # The root of x - log(x) = 3.
+
+
+def stein_factor(norm2: Array, noise: Array, positive: bool = True) -> Array:
+    """1 - noise / norm2, or its positive part. Where norm2 is 0, the value is immaterial."""
+    if positive:
+        return jnp.where(norm2 > noise, 1 - noise / jnp.where(norm2 > noise, norm2, 1), noise == 0)
+    return 1 - ratio(noise, norm2)
+
+
+def _squares(y: Array) -> Array:
+    return (y * y.conj()).real
+
+
+@jax.jit
+def wiener(y: ArrayLike, norm2: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
+    """The best multiple of y when |mu|^2 = norm2 is known: y norm2 / (n sigma^2 + norm2)."""
+    (y,) = floats(y)
+    noise = y.shape[-1] * per_vector(sigma, y) ** 2
+    return y * (1 - ratio(noise, noise + per_vector(norm2, y)))
+
+
+@partial(jax.jit, static_argnames=("positive", "to_mean"))
+def _james_stein(y: Array, sigma: Array, point: Array, positive: bool, to_mean: bool) -> Array:
+    centre = y.mean(axis=-1, keepdims=True) if to_mean else point
+    unit = jnp.where(sigma > 0, sigma, 1)
+    norm2 = _squares((y - centre) / unit).sum(axis=-1, keepdims=True)
+    # A complex coordinate is two real ones, which share its variance.
+    parts = 2 if jnp.iscomplexobj(y) else 1
+    noise = max(y.shape[-1] - to_mean - 2 / parts, 0) * (sigma > 0).astype(norm2.dtype)
+    return centre + (y - centre) * stein_factor(norm2, noise, positive)
+
+
+def james_stein(
+    y: ArrayLike,
+    sigma: ArrayLike = 1.0,
+    positive: bool = True,
+    *,
+    towards: ArrayLike | Literal["mean"] = 0.0,
+) -> Array:
+    """(1 - (n - 2) sigma^2 / |y|^2) y, with the factor kept from going negative if `positive`.
+
+    `towards` is the point to shrink to, or "mean", which costs one more degree of freedom.
+    One or two coordinates are left as they are.
+
+    >>> print(james_stein(jnp.array([2.0, 0.0, 0.0, 0.0]), sigma=1.0))
+    [1. 0. 0. 0.]
+    """
+    if isinstance(towards, str) and towards != "mean":
+        raise ValueError(f'towards must be a point or "mean", not {towards!r}.')
+    y, point = floats(y, 0.0 if isinstance(towards, str) else towards)
+    return _james_stein(y, per_vector(sigma, y), point, positive, isinstance(towards, str))
+
+
+@partial(jax.jit, static_argnames=("positive", "levels"))
+def levelwise_james_stein(
+    y: ArrayLike, sigma: ArrayLike = 1.0, positive: bool = True, *, levels: int | None = None
+) -> Array:
+    """James-Stein on each level of a dyadic sequence of 2^J - 1 coefficients (section 2.1).
+
+    Levels from `levels` on are set to 0. Theorem 4 takes `levels` = log2(1 / sigma^2).
+    """
+    (y,) = floats(y)
+    parts = jnp.split(y, np.flatnonzero(np.diff(dyadic_levels(y.shape[-1]))) + 1, axis=-1)
+    kept = len(parts) if levels is None else levels
+    shrunk = [james_stein(x, sigma, positive) * (j < kept) for j, x in enumerate(parts)]
+    return jnp.concatenate(shrunk, axis=-1)
+
+
+@partial(jax.jit, static_argnames="size")
+def block_james_stein(
+    y: ArrayLike,
+    sigma: ArrayLike = 1.0,
+    *,
+    size: int | None = None,
+    strength: ArrayLike = BLOCK_STRENGTH,
+) -> Array:
+    """(1 - strength size sigma^2 / |block|^2)+ on each block of neighbours: Cai's BlockJS.
+
+    `size` is log n by default. The last block may be shorter.
+    """
+    (y,) = floats(y)
+    n = y.shape[-1]
+    if size is not None and size < 1:
+        raise ValueError(f"size must be at least 1, not {size}.")
+    size = size or max(round(np.log(n)), 1)
+    blocks = jnp.pad(_squares(y), [(0, 0)] * (y.ndim - 1) + [(0, -n % size)])
+    norm2 = blocks.reshape(*y.shape[:-1], -1, size).sum(axis=-1)
+    counts = np.minimum(size, n - np.arange(0, n, size)).astype(norm2.dtype)
+    factor = stein_factor(norm2, per_vector(strength, y) * counts * per_vector(sigma, y) ** 2)
+    return y * jnp.repeat(factor, size, axis=-1)[..., :n]
+
+
+def unbiased_risk(
+    estimator: Callable[[Array], Array],
+    y: ArrayLike,
+    sigma: ArrayLike = 1.0,
+    *,
+    key: Array | None = None,
+    probes: int = 16,
+) -> Array:
+    """Stein's estimate of E|estimator(y) - mu|^2: |estimator(y) - y|^2 + sigma^2 (2 div - n).
+
+    It is unbiased for a continuous estimator, so not for hard thresholding. The divergence is
+    exact, at one derivative per coordinate. With a `key` it is estimated from random `probes`.
+    """
+    y, sigma = floats(y, sigma)
+    estimate, derivative = jax.linearize(estimator, y)
+    if estimate.shape != y.shape:
+        raise ValueError(f"The estimator returned shape {estimate.shape}, not {y.shape}.")
+
+    def along(number: Array) -> Array:
+        if key is None:
+            direction = (jnp.arange(y.size) == number).reshape(y.shape).astype(y.dtype)
+        else:
+            direction = jax.random.rademacher(jax.random.fold_in(key, number), y.shape, y.dtype)
+        return (sigma**2 * direction * derivative(direction)).sum()
+
+    terms = jax.lax.map(along, jnp.arange(y.size if key is None else probes), batch_size=16)
+    spread = terms.sum() if key is None else terms.mean()
+    return ((estimate - y) ** 2 - sigma**2).sum() + 2 * spread
