@@ -1,5 +1,6 @@
 """Speed and memory of `combine` and the ARM kernels."""
 
+import time
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.optimize import nnls
 import jaxagg
 from benchmarks import peers
 from benchmarks.data import library
-from benchmarks.harness import first_call, header, peak_megabytes, row, seconds, versus
+from benchmarks.harness import first_call, header, peak_megabytes, row, seconds, show, versus
 from jaxagg import mixing
 
 SMALL = "Z = np.random.default_rng(0).normal(size=(2000, 52)); P, y = Z[:, 2:] + Z[:, :1], Z[:, 0]"
@@ -32,6 +33,9 @@ def against_autogluon(rows, candidates):
         gram = seconds(partial(peers.gram_nnls, predictions, y))
         versus(f"convex, {size}", convex, "Gram + NNLS", gram)
     compare("", predictions, "greedy")
+    auto = compare("", predictions, "auto")
+    local = seconds(partial(jaxagg.combine, predictions, y, "local"))
+    row(f"local, {size}", show(local), "auto", show(auto), f"{local / auto:.1f} times as long")
     if rows > 2000:
         compare(", pandas", pd.DataFrame(columns.T), "convex")
         compare(", polars", pl.DataFrame(columns.T), "convex")
@@ -57,10 +61,23 @@ def main():
     peer = seconds(partial(peers.numpy_net_weights, *arguments))
     versus("`net_weights`, 2,000 x 8, 40,081 points", ours, "NumPy", peer)
     first_call("first convex call, 2,000 x 50", SMALL, "jaxagg.combine(P, y, 'convex')")
+    first_call("first auto call, 2,000 x 50", SMALL, "jaxagg.combine(P, y)")
+
+    predictions, y = library(20_000, 200)
+    ours = partial(jaxagg.combine, predictions, y, "convex", loss="absolute")
+    start = time.perf_counter()
+    optimum = peers.highs_absolute(predictions, y)
+    peer, excess = (
+        time.perf_counter() - start,
+        np.abs(ours().predict(predictions) - y).mean() / optimum - 1,
+    )
+    versus(
+        f"convex, absolute loss, 20,000 x 200 ({excess:.0e} above it)", seconds(ours), "HiGHS", peer
+    )
 
     header("work", "input", "extra peak memory, compilation included")
     setup = "import jaxagg\nfrom benchmarks.data import library\n"
-    for method in ["convex", "greedy", "arm"]:
+    for method in ["convex", "greedy", "auto", "arm"]:
         call = f"jaxagg.combine(P, y, '{method}')"
         extra = peak_megabytes(setup + "P, y = library(100_000, 1000)", call)
         row(f"{method}, 100,000 x 1,000", "400 MB", f"{extra:.0f} MB")

@@ -4,7 +4,7 @@ import numpy as np
 from autogluon.core.metrics import get_metric
 from autogluon.core.models.greedy_ensemble.ensemble_selection import EnsembleSelection
 from scipy.linalg import cholesky, solve_triangular
-from scipy.optimize import nnls
+from scipy.optimize import linprog, nnls
 
 
 def autogluon(columns, y):
@@ -17,6 +17,23 @@ def gram_nnls(predictions, y):
     gram = (predictions.T @ predictions).astype(float)
     upper = cholesky(gram + 1e-7 * gram.trace() / len(gram) * np.eye(len(gram)))
     return nnls(upper, solve_triangular(upper, y @ predictions, trans="T"))[0]
+
+
+def highs_absolute(predictions, y):
+    """The least mean absolute error on the simplex, by the dual program, which solves faster."""
+    rows, size = predictions.shape
+    constraints = np.column_stack([-(predictions - y[:, None]).T, np.ones(size)])
+    bounds = [(-1, 1)] * rows + [(None, None)]
+    return (
+        -linprog(
+            np.r_[np.zeros(rows), -1],
+            constraints,
+            np.zeros(size),
+            bounds=bounds,
+            method="highs-ipm",
+        ).fun
+        / rows
+    )
 
 
 def numpy_net_weights(predictions, y, net):

@@ -4,21 +4,27 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jaxagg import methods, mixing, risk, shrink, wavelets
+    from jaxagg import losses, methods, mixing, online, risk, shrink, wavelets
     from jaxagg.additive import AdditiveFit, fit_additive
-    from jaxagg.combining import Blend, combine, load
+    from jaxagg.combining import Blend, Comparison, LocalBlend, combine, compare
     from jaxagg.denoising import Denoised, denoise
+    from jaxagg.loading import load
 
 __all__ = [
     "AdditiveFit",
     "Blend",
+    "Comparison",
     "Denoised",
+    "LocalBlend",
     "combine",
+    "compare",
     "denoise",
     "fit_additive",
     "load",
+    "losses",
     "methods",
     "mixing",
+    "online",
     "risk",
     "shrink",
     "wavelets",
@@ -27,7 +33,8 @@ __all__ = [
 # Each part is imported on first use, so that a first call pays only for its own.
 _FRONT_DOORS = {
     "additive": ("AdditiveFit", "fit_additive"),
-    "combining": ("Blend", "combine", "load"),
+    "combining": ("Blend", "Comparison", "LocalBlend", "combine", "compare"),
+    "loading": ("load",),
     "denoising": ("Denoised", "denoise"),
 }
 

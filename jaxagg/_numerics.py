@@ -5,6 +5,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+NORMAL_MEDIAN = 0.6744897501960817  # Of |z|.
+
 
 def dot(a: ArrayLike, b: ArrayLike) -> Array:
     """`a @ b` at full precision: float32 defaults to TF32 on GPUs and bfloat16 on TPUs."""

@@ -15,16 +15,24 @@ Result = TypeVar("Result")
 PathLike = str | os.PathLike[str]
 
 
-def _plain(array: np.ndarray) -> Any:
-    """Nested lists, with null for NaN, which JSON cannot spell."""
-    array = np.asarray(array)
-    return (np.where(np.isnan(array), None, array) if array.dtype.kind == "f" else array).tolist()  # type: ignore[call-overload]
+def as_fields(record: Any) -> Mapping[str, Any]:
+    """A named tuple's fields by name, which is also how it is saved."""
+    return record._asdict() if hasattr(record, "_asdict") else record
+
+
+def _plain(value: Any) -> Any:
+    """Dicts and lists, with null for NaN, which JSON cannot spell."""
+    if isinstance(value := as_fields(value), Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | float) and np.asarray(value).dtype.kind == "f":
+        return np.where(np.isnan(value), np.array(None), value).tolist()
+    return value.tolist() if isinstance(value, np.ndarray) else value
 
 
 def write(path: PathLike, kind: str, fields: Mapping[str, Any]) -> None:
     """Replaces the file whole, or leaves it as it was."""
     record = {"format": f"jaxagg.{kind}", "version": VERSION, **fields}
-    text = json.dumps(record, default=_plain, allow_nan=False, indent=1) + "\n"
+    text = json.dumps(_plain(record), allow_nan=False, indent=1) + "\n"
     target = Path(path).resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:

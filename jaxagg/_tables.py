@@ -109,6 +109,13 @@ def _frame_numbers(frame: Any) -> np.ndarray:
     return np.stack(columns).T
 
 
+def label_text(labels: np.ndarray) -> list[str]:
+    """Labels as text that does not depend on how they were stored: 7, 7.0 and "7" are one."""
+    if labels.dtype.kind == "M":
+        return np.datetime_as_string(labels, "auto").tolist()
+    return [str(int(x) if isinstance(x, float) and x.is_integer() else x) for x in labels.tolist()]
+
+
 def _as_labels(data: Any, label: str) -> np.ndarray:
     """An array of anything, with None, NaN or NaT for blanks."""
     wrapped = _wrap(data)
@@ -154,20 +161,43 @@ class Table:
         taken = {n: self.column(n, role) for role, n in roles.items() if isinstance(n, str)}
         return None if self.keys is None else [name for name in self.keys if name not in taken]
 
+    @property
+    def ndim(self) -> int:
+        """2 for anything with names."""
+        return np.ndim(self.data) if self.keys is None else 2
+
+    @property
+    def rows(self) -> int:
+        """The length of the axis before the columns."""
+        if self.keys is None:
+            return np.shape(self.data)[-min(self.ndim, 2)]
+        return len(self.column(next(iter(self.keys), ""), "column"))
+
     def match(
-        self, names: Sequence[str], named: bool, used: Any, problems: tuple[int, ...] = ()
+        self,
+        names: Sequence[str],
+        named: bool,
+        used: Any,
+        problems: tuple[int, ...] = (),
+        optional: Any = False,
     ) -> tuple[np.ndarray, Any]:
         """New data for a fitted model, and the index of its `used` columns on the last axis.
 
-        Columns go by name if both sides have names, and else by position.
+        Columns go by name if both sides have names, and else by position. An `optional` one that
+        is absent is NaN.
         """
         if named and self.keys is not None:
-            wanted = [names[j] for j in used]
-            if absent := [name for name in wanted if name not in self.keys]:
-                raise ValueError(f"Columns that the fit needs are absent: {listed(absent)}.")
-            if not wanted:
-                return np.empty((len(self.column(next(iter(self.keys)), "X")), 0)), slice(None)
-            return self.numbers(wanted, "The input"), slice(None)
+            wanted = np.array([names[j] for j in used], object)
+            present = np.array([name in self.keys for name in wanted], bool)
+            if (absent := ~(present | optional)).any() or (len(used) and not present.any()):
+                missed = wanted[absent] if absent.any() else wanted
+                raise ValueError(f"Columns that the fit needs are absent: {listed(missed)}.")
+            if len(used) and present.all():
+                return self.numbers([*wanted], "The input"), slice(None)
+            values = np.full((self.rows, len(used)), np.nan)
+            if len(used):
+                values[:, present] = self.numbers([*wanted[present]], "The input")
+            return values, slice(None)
         values = self.numbers(None if self.keys is None else [*self.keys], "The input")
         if values.ndim < 2 or (*values.shape[:-2], values.shape[-1]) != (*problems, len(names)):
             shape = ", ".join(map(str, [*problems, "rows", len(names)]))

@@ -59,6 +59,7 @@ class AggregatingRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         cv: a number of shuffled folds (by group if `fit` gets `groups`), any splitter or list of
             splits, "prefit" for learners fitted on other data, or "paper" for Yang's split: fit
             on a random half and blend on the other, which "arm" halves again.
+        max_models, loss: as for `combine`.
         n_jobs: how many learners to fit at once.
         shuffles: how many splits `cv="paper"` averages (Remark 2).
         refit: whether to refit on all rows (Remark 3), or to average the splits' own models.
@@ -76,8 +77,10 @@ class AggregatingRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         estimators: Any,
         method: str | Method = "auto",
         cv: Any = 5,
+        max_models: int | None = None,
         n_jobs: int | None = None,
         *,
+        loss: Any = "squared",
         shuffles: int = 10,
         refit: bool = True,
         progress: bool = True,
@@ -86,7 +89,9 @@ class AggregatingRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         self.estimators = estimators
         self.method = method
         self.cv = cv
+        self.max_models = max_models
         self.n_jobs = n_jobs
+        self.loss = loss
         self.shuffles = shuffles
         self.refit = refit
         self.progress = progress
@@ -179,6 +184,8 @@ class AggregatingRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             columns,
             y[rows],
             self.method,
+            loss=self.loss,
+            max_models=self.max_models,
             sample_weight=None if weight is None else weight[rows],
             groups=None if forwards else repeats if groups is None else np.asarray(groups)[rows],
             time=rows if forwards else None,
@@ -239,7 +246,8 @@ class AggregatingRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             {name: [found[name, k][0] for k in ([-1] if self.refit else ks)] for name in blend.used}
             for blend, ks in zip(self.blends_, numbers, strict=True)
         ]
-        weights = np.mean([blend.weights for blend in self.blends_], axis=0)
+        pairs = zip(self.blends_, tables, strict=True)
+        weights = np.mean([blend.weights_at(table).mean(axis=0) for blend, table in pairs], axis=0)
         self.weights_ = dict.fromkeys(dict(self._named()), 0.0)
         self.weights_.update(zip(learners, weights.tolist(), strict=True))
         return self

@@ -21,11 +21,20 @@ def keyed(kernel, **options):
     return partial(kernel, jax.random.key(0), **options)
 
 
+def online(rule):
+    def run(predictions, y):
+        return mixing.online_update(rule, mixing.online_init(3, dtype=y.dtype), predictions, y)
+
+    run.func = mixing.online_update
+    return run
+
+
 MODULES = [mixing, risk, shrink, wavelets]
 STATIC = {
     mixing.l1_lattice,
     mixing.lattice_size,
     mixing.log_star_prior,
+    mixing.online_init,
     risk.dyadic_levels,
 }  # No array arguments.
 CASES = [
@@ -78,6 +87,8 @@ CASES = [
     (partial(wavelets.swt, wavelet="db2", levels=2), Y),
     (partial(wavelets.idwt, wavelet="db2"), P.T[:2]),
     (partial(wavelets.iswt, wavelet="db2"), P.T),
+    (online(mixing.MLpol()), P, Y),
+    (online(mixing.AFTER(0.9)), P, Y),
     (mixing.log_star, np.arange(1.0, 4)),
 ]
 

@@ -1,7 +1,7 @@
-"""The front door for combining predictions, and its results."""
+"""The front doors for combining predictions, and their results."""
 
-from jaxagg.combining.blend import Blend
+from jaxagg.combining.blend import Blend, LocalBlend
+from jaxagg.combining.comparison import Comparison, compare
 from jaxagg.combining.fitting import combine
-from jaxagg.combining.loading import load
 
-__all__ = ["Blend", "combine", "load"]
+__all__ = ["Blend", "Comparison", "LocalBlend", "combine", "compare"]

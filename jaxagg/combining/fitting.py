@@ -1,72 +1,175 @@
 """The front door for combining."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxagg import _host
-from jaxagg._host import check_count
-from jaxagg.combining.blend import Blend
+from jaxagg import _host, losses, methods
+from jaxagg._tables import label_text
+from jaxagg.combining import gaps
+from jaxagg.combining.blend import Blend, LocalBlend
 from jaxagg.combining.inputs import Inputs, read_inputs
+from jaxagg.combining.series import Offsets, fit_series
 from jaxagg.combining.vetting import vet
-from jaxagg.methods import Method, resolve
-from jaxagg.methods.problem import Fit
+from jaxagg.methods.problem import Fit, Options
 from jaxagg.methods.tiles import TILE_BYTES
 
 
-def _fit_part(inputs: Inputs, method: Method, seed: int) -> tuple[Fit, np.ndarray]:
-    problem = vet(inputs, seed)
-    losses = np.where(problem.usable, problem.losses, np.nan) / problem.tiles.scale[:, None] ** 2
-    return method.fit(problem), losses
+class Request(NamedTuple):
+    """The checked settings of one call."""
+
+    method: methods.Method
+    options: Options
+    skip: bool
 
 
-def fit_blend(inputs: Inputs, method: Method, seed: int) -> Blend:
+class Found(NamedTuple):
+    """A fit and what goes with it, each with a leading axis of problems."""
+
+    fit: Fit
+    scores: np.ndarray
+    skipped: np.ndarray | None = None
+    offsets: np.ndarray | None = None
+
+
+def check_request(
+    method: Any, loss: Any, max_models: Any, missing: str, seed: int, **wanted: bool
+) -> Request:
+    """Refuses settings that are malformed, or that the method would have to ignore."""
+    chosen, loss = methods.resolve(method), losses.resolve(loss)
+    _host.check_count("seed", seed, 0, 2**63 - 1)
+    if missing not in ("raise", "skip"):
+        raise ValueError(f'missing must be "raise" or "skip", not {missing!r}.')
+    if max_models is not None:
+        _host.check_count("max_models", max_models, 1, 10**6)
+        if missing == "skip":
+            raise ValueError(
+                'missing="skip" fills gaps from all candidates, so it excludes max_models.'
+            )
+    wanted |= {"loss": loss != losses.Squared(), "max_models": max_models is not None}
+    for option in (name for name, on in wanted.items() if on and name not in chosen.honours):
+        able = [name for name, kind in methods.REGISTRY.items() if option in kind.honours]
+        raise ValueError(
+            f"The method {chosen.name!r} cannot honour {option}. These can: {', '.join(able)}."
+        )
+    return Request(
+        chosen, Options(loss, max_models, wanted.get("series", False), seed), missing == "skip"
+    )
+
+
+def _fit_part(inputs: Inputs, request: Request) -> Found:
+    problem, offsets = vet(inputs, request.options, request.skip), None
+    if request.options.series:
+        fit, offsets = fit_series(inputs, problem, request.method, request.options)
+    else:
+        fit = request.method.fit(problem)
+    if not request.skip:
+        return Found(fit, problem.scores, None, offsets)
+    silent = np.isnan(inputs.predictions).all(axis=1, where=problem.tiles.weight[..., None] > 0)
+    weights = gaps.share_among_all(fit.weights, silent, problem.usable)
+    return Found(fit._replace(weights=weights), problem.scores, problem.usable, offsets)
+
+
+def _fit_batch(inputs: Inputs, request: Request) -> Found:
     """Fits a large batch in equal parts, to bound memory. The last overlaps to keep its shape."""
     problems = len(inputs.y)
     size = -(-problems // min(problems, -(-inputs.predictions.nbytes // TILE_BYTES)))
 
-    def fit_from(start: int) -> tuple[Fit, np.ndarray]:
+    def fit_from(start: int) -> Found:
         first = min(start, problems - size)
         part = replace(inputs.take(slice(first, first + size)), first=first)
-        return jax.tree.map(lambda x: x[start - first :], _fit_part(part, method, seed))
+        return jax.tree.map(lambda x: x[start - first :], _fit_part(part, request))
 
-    with _host.full_precision():
-        parts = list(_host.threaded(fit_from, range(0, problems, size)))
-    kept = slice(None) if inputs.batched else 0
-    fit, losses = jax.tree.map(lambda *x: np.concatenate(x)[kept], *parts)
-    intercept = np.zeros(losses.shape[:-1]) if fit.intercept is None else fit.intercept
-    return Blend(
-        fit.weights,
-        intercept,
-        inputs.names,
-        inputs.named,
-        method.name,
-        losses,
-        fit.details,
-        fit.bound,
+    return _joined(list(_host.threaded(fit_from, range(0, problems, size))))
+
+
+def _joined(parts: list[Found]) -> Found:
+    return jax.tree.map(lambda *x: np.concatenate(x), *parts)
+
+
+def as_blend(found: Found, inputs: Inputs, request: Request) -> Any:
+    """The result that users get: a `Blend`, or a `LocalBlend` if the weights vary."""
+    levels = losses.levels_of(request.options.loss)
+    if not inputs.batched and levels is None:
+        found = jax.tree.map(lambda x: x[0], found)
+    fit, labels = found.fit, tuple(label_text(inputs.series_labels))
+    intercept = np.zeros(fit.weights.shape[:-1]) if fit.intercept is None else fit.intercept
+    shared: dict[str, Any] = {
+        "names": inputs.names,
+        "named": inputs.named,
+        "method": request.method.name,
+        "loss": repr(request.options.loss),
+        "losses": np.where(np.isfinite(found.scores), found.scores, np.nan),
+        "details": fit.details,
+        "bound": fit.bound,
+        "guard": fit.guard,
+        "skipped": found.skipped,
+        "levels": levels,
+        "offsets": None
+        if found.offsets is None
+        else Offsets(labels, found.offsets, inputs.series_column),
+    }
+    if fit.variation is None:
+        return Blend(weights=fit.weights, intercept=intercept, **shared)
+    return LocalBlend(
+        base_weights=fit.weights, base_intercept=intercept, variation=fit.variation, **shared
     )
+
+
+def fit_blend(inputs: Inputs, request: Request) -> Any:
+    """Fits checked inputs."""
+    levels = losses.levels_of(request.options.loss)
+    with _host.full_precision():
+        if levels is None:
+            return as_blend(_fit_batch(inputs, request), inputs, request)
+        parts = []
+        for i, level in enumerate(levels):
+            part = replace(inputs.take(slice(i, i + 1)), first=i) if inputs.batched else inputs
+            options = request.options._replace(loss=losses.Pinball(level))
+            quiet = inputs.quiet or (i > 0 and not inputs.batched)
+            parts.append(_fit_part(replace(part, quiet=quiet), request._replace(options=options)))
+    return as_blend(_joined(parts), inputs, request)
 
 
 def combine(
     predictions: Any,
     y: Any,
-    method: str | Method = "auto",
+    method: str | methods.Method = "auto",
     *,
+    loss: Any = "squared",
     sample_weight: Any = None,
     groups: Any = None,
     time: Any = None,
+    series: Any = None,
+    max_models: int | None = None,
+    missing: str = "raise",
     seed: int = 0,
-) -> Blend:
+) -> Any:
     """Finds weights that blend held-out predictions into a better one.
+
+    `y`, `sample_weight`, `groups`, `time` and `series` are a value per row, or a column's name.
+    A setting that the method cannot honour is refused.
 
     Args:
         predictions: (rows, candidates), held out or out-of-fold: an array, a pandas, polars or
             Arrow table, or a dict of columns. (problems, rows, candidates) is a batch.
-        y: (rows,), (problems, rows) for a batch, or the name of a column of `predictions`.
+        y: (rows,), or (problems, rows) for a batch.
         method: a name, or a configured object from `jaxagg.methods`.
+        loss: "squared", "absolute", "huber", "pinball", an object from `jaxagg.losses`, or an
+            elementwise JAX function of (predictions, y). With several pinball levels, the
+            predictions may be (levels, rows, candidates).
+        sample_weight: not negative. Rows of weight 0 are left out.
+        groups: labels of rows that no split may part.
+        time: dates or numbers. Splits then never look ahead, whatever the order of the rows.
+        series: labels of series that share the weights, and get an offset each.
+        max_models: the most candidates that may get weight.
+        missing: "skip" fills each gap with its row's mean, here and at `predict`.
         seed: the same seed gives the same result.
+
+    Returns:
+        A `Blend`, or a `LocalBlend` for "local".
 
     >>> predictions = {"low": [0, 1, 2, 3], "high": [4, 5, 6, 7]}
     >>> combine(predictions, [1, 2, 3, 4], "convex")
@@ -75,6 +178,8 @@ def combine(
     low        0.7500         1
     high       0.2500         9
     """
-    chosen = resolve(method)
-    check_count("seed", seed, 0, 2**63 - 1)
-    return fit_blend(read_inputs(predictions, y, sample_weight, groups, time), chosen, seed)
+    request = check_request(method, loss, max_models, missing, seed, series=series is not None)
+    levels = losses.levels_of(request.options.loss)
+    return fit_blend(
+        read_inputs(predictions, y, sample_weight, groups, time, series, levels), request
+    )

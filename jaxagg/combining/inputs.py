@@ -1,12 +1,14 @@
 """Reads the arguments of `combine`."""
 
 import re
+import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from jaxagg._tables import Table
+from jaxagg._tables import Table, label_text
 
 
 @dataclass(frozen=True)
@@ -16,18 +18,22 @@ class Inputs:
     predictions: np.ndarray
     y: np.ndarray
     weight: np.ndarray | None
-    groups: np.ndarray | None  # Codes, with -1 for a blank.
+    groups: np.ndarray | None  # Hashes of the labels, with -1 for a blank.
     time: np.ndarray | None  # Ranks, likewise.
+    series: np.ndarray | None  # Places in `series_labels`, likewise.
+    series_labels: Any
+    series_column: str | None
     names: tuple[str, ...]
     named: bool
     batched: bool
     index: Any
     first: int = 0  # The number of the first problem, when these are part of a batch.
+    quiet: bool = False  # Whether the warnings about these columns have been given.
 
     def take(self, index: Any) -> "Inputs":
         """Indexes every array by problem, and perhaps by row."""
-        arrays = {k: v[index] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
-        return replace(self, **arrays)  # type: ignore[arg-type]
+        per_row = ("predictions", "y", "weight", "groups", "time", "series")
+        return replace(self, **{k: v[index] for k in per_row if (v := vars(self)[k]) is not None})
 
     def place(self, problem: int, row: int | None = None) -> str:
         """Where a value is, for a message."""
@@ -50,12 +56,30 @@ def read_time(table: Table, time: Any, shape: tuple[int, ...]) -> np.ndarray:
     return ranks
 
 
+def _read_groups(table: Table, groups: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Codes that depend on the label alone, so that batches agree on them."""
+    labels, codes = table.labels(groups, shape, "groups")
+    return np.array([*(zlib.crc32(text.encode()) for text in label_text(labels)), -1])[codes]
+
+
 def read_inputs(
-    predictions: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None
+    predictions: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    series: Any = None,
+    levels: Sequence[float] | None = None,
 ) -> Inputs:
     """Splits the named columns from the candidates, and checks types and shapes."""
     table = Table.read(predictions)
-    roles = {"y": y, "sample_weight": sample_weight, "groups": groups, "time": time}
+    roles = {
+        "y": y,
+        "sample_weight": sample_weight,
+        "groups": groups,
+        "time": time,
+        "series": series,
+    }
     names = table.names_without(roles)
     values = table.numbers(names, "predictions")
     if values.ndim not in (2, 3) or values.size == 0:
@@ -64,15 +88,30 @@ def read_inputs(
             f"least one of each, but has shape {values.shape}."
         )
     shape, batched = values.shape[:-1], values.ndim == 3
+    if batched and levels is not None and len(values) != len(levels):
+        raise ValueError(f"Expected ({len(levels)} levels, rows, candidates), not {values.shape}.")
+    if batched and levels is None and series is not None:
+        raise ValueError("series pools the rows of one problem. Stack the batch into long form.")
+    target = table.per_row(y, shape if levels is None else shape[-1:], "y").astype(
+        float, copy=False
+    )
+    labels, codes = (
+        (np.array([]), None) if series is None else table.labels(series, shape, "series")
+    )
     inputs = Inputs(
-        values,
-        table.per_row(y, shape, "y").astype(float, copy=False),
-        None if sample_weight is None else table.per_row(sample_weight, shape, "sample_weight"),
-        None if groups is None else table.labels(groups, shape, "groups")[1],
-        None if time is None else read_time(table, time, shape),
-        tuple(names or map(str, range(values.shape[-1]))),
-        names is not None,
-        batched,
-        table.index,
+        predictions=values,
+        y=np.broadcast_to(target, shape),
+        weight=None
+        if sample_weight is None
+        else table.per_row(sample_weight, shape, "sample_weight"),
+        groups=None if groups is None else _read_groups(table, groups, shape),
+        time=None if time is None else read_time(table, time, shape),
+        series=codes,
+        series_labels=labels,
+        series_column=series if isinstance(series, str) else None,
+        names=tuple(names or map(str, range(values.shape[-1]))),
+        named=names is not None,
+        batched=batched,
+        index=table.index,
     )
     return inputs if batched else inputs.take(None)

@@ -4,25 +4,23 @@ The pass that finds each candidate's loss also validates: only when a loss is no
 data searched for the cause.
 """
 
-import jax.numpy as jnp
+from dataclasses import replace
+
 import numpy as np
-from jax import Array
 
 from jaxagg import _host
-from jaxagg._numerics import contract
+from jaxagg._numerics import NORMAL_MEDIAN
 from jaxagg._tables import listed
+from jaxagg.combining.gaps import fill_gaps
 from jaxagg.combining.inputs import Inputs
-from jaxagg.methods.problem import NARROW, Problem, tile_gram
+from jaxagg.losses import Huber
+from jaxagg.methods.problem import Options, Problem
 from jaxagg.methods.splitting import Splitting
-from jaxagg.methods.tiles import TILE_BYTES, Tile, Tiles
+from jaxagg.methods.tiles import TILE_BYTES
 
 MIN_ROWS = 3
 WILD = 1e3  # An error this many times both y's spread and the best error is a bug, not a model.
 LEAKED = 1e-5  # An error this small, over y's spread, is rounding.
-
-
-def _mean_squares(tile: Tile) -> Array:
-    return contract(jnp.ones_like(tile.y), tile.errors() ** 2, 0, tile.axis)
 
 
 def _counted_rows(inputs: Inputs) -> np.ndarray:
@@ -32,7 +30,7 @@ def _counted_rows(inputs: Inputs) -> np.ndarray:
     if inputs.weight is not None:
         valid = np.isfinite(inputs.weight) & (inputs.weight >= 0)
         faults["sample_weight is negative or not finite"] = ~valid
-    for role in ("groups", "time"):
+    for role in ("groups", "time", "series"):
         if (codes := getattr(inputs, role)) is not None:
             faults[f"{role} is blank"] = codes < 0
     for fault, faulty in faults.items():
@@ -66,11 +64,13 @@ def _find_gaps(
             raise ValueError(
                 f"Column {inputs.names[column]!r} is {values[row, column]}"
                 f"{inputs.place(problem, row)}. Fill it in, or drop that row or column."
+                + ' If candidates answer only some rows, pass missing="skip".'
+                * bool(np.isnan(values[row, column]))
             )
     return empty, failed
 
 
-def _survey(inputs: Inputs, kept: np.ndarray, seed: int) -> Problem:
+def _survey(inputs: Inputs, kept: np.ndarray, options: Options) -> Problem:
     counts = kept.sum(axis=1)
     if counts.min() < MIN_ROWS:
         raise ValueError(
@@ -79,28 +79,8 @@ def _survey(inputs: Inputs, kept: np.ndarray, seed: int) -> Problem:
         )
     weight = kept if inputs.weight is None else np.where(kept, inputs.weight, 0.0).astype(float)
     weight = weight / weight.sum(axis=1, keepdims=True)
-    anchor = np.take_along_axis(inputs.y, kept.argmax(axis=1)[:, None], axis=1)
-    y = inputs.y if kept.all() else np.where(kept, inputs.y, anchor)
-    offsets = y - anchor
-    spread = np.abs(offsets).max(axis=1)
-    scale = np.ldexp(1.0, -np.frexp(np.where(spread > 0, spread, anchor[:, 0]))[1])
-    offsets *= scale[:, None]
-    mean = np.vecdot(weight, offsets)
-    variance = np.maximum(np.vecdot(weight * offsets, offsets) - mean**2, 0)
-    tiles = Tiles(inputs.predictions, y, weight, scale)
-    everything = np.ones(inputs.predictions.shape[::2], bool)
-    with np.errstate(invalid="ignore"):  # The data may still hold inf and -inf.
-        gram = tiles.sum(tile_gram, everything) if len(inputs.names) <= NARROW else None
-    losses = tiles.sum(_mean_squares, everything) if gram is None else gram.diagonal(0, 1, 2)
-    splitting = Splitting(inputs.groups, inputs.time)
-    return Problem(
-        tiles,
-        np.where(np.isnan(losses), np.inf, losses),
-        gram,
-        anchor[:, 0] + mean / scale,
-        variance,
-        seed,
-        splitting,
+    return Problem.survey(
+        inputs.predictions, inputs.y, weight, Splitting(inputs.groups, inputs.time), options
     )
 
 
@@ -125,7 +105,7 @@ def _wild(problem: Problem) -> np.ndarray:
 
 
 def _report(inputs: Inputs, flagged: np.ndarray, finding: str) -> None:
-    if flagged.any():
+    if flagged.any() and not inputs.quiet:
         problem = int(flagged.any(axis=1).argmax())
         names = [inputs.names[j] for j in np.flatnonzero(flagged[problem])]
         others = int(flagged.any(axis=1).sum()) - 1
@@ -133,10 +113,27 @@ def _report(inputs: Inputs, flagged: np.ndarray, finding: str) -> None:
         _host.warn(f"Column{'s' * (len(names) > 1)} {listed(names)}{place}: {finding}")
 
 
-def vet(inputs: Inputs, seed: int) -> Problem:
-    """Leaves out empty rows, and gives failed and wild columns an infinite loss."""
+def settle_loss(problem: Problem) -> Problem:
+    """Gives Huber's loss its default width, and refuses a loss that is nowhere finite."""
+    if problem.options.loss == Huber():
+        tiles, best = problem.tiles, problem.losses.argmin(axis=1)
+        errors = np.abs(tiles.predictions[np.arange(len(best)), :, best] - tiles.y)
+        sd = np.nanmedian(np.where(tiles.weight > 0, errors, np.nan), axis=1) / NORMAL_MEDIAN
+        delta = 1.345 * np.where(
+            sd > 0, sd, np.sqrt(problem.losses.min(axis=1) + 1e-20) / problem.scale
+        )
+        problem = replace(
+            problem,
+            options=problem.options._replace(loss=Huber(delta if len(delta) > 1 else delta[0])),
+        )
+    if not problem.is_squared and not np.isfinite(problem.scores).any(axis=1).all():
+        raise ValueError("The loss is NaN or infinite for every candidate. Check its domain.")
+    return problem
+
+
+def _vet_complete(inputs: Inputs, options: Options) -> tuple[Problem, np.ndarray]:
     kept = _counted_rows(inputs)
-    problem = _survey(inputs, kept, seed)
+    problem = _survey(inputs, kept, options)
     failed = np.zeros(problem.losses.shape, bool)
     if not problem.usable.all():
         before = kept.sum()
@@ -144,15 +141,47 @@ def vet(inputs: Inputs, seed: int) -> Problem:
             empty, failed[i] = _find_gaps(inputs, i, kept[i], ~problem.usable[i])
             kept[i] &= ~empty
         if kept.sum() < before:
-            problem = _survey(inputs, kept, seed)
+            problem = _survey(inputs, kept, options)
     if not problem.usable.any(axis=1).all():
         raise ValueError("The predictions are too far from y to square. Check their units.")
-    wild = (_wild(problem) | ~problem.usable) & ~failed
-    problem.losses[wild] = np.inf
-    if problem.whole_gram is not None:
-        problem.whole_gram[~problem.usable] = problem.whole_gram.mT[~problem.usable] = 0
+    return problem, failed
+
+
+def _wild_answers(inputs: Inputs) -> np.ndarray:
+    """Candidates whose own answers are wild. They must not be averaged into the gaps of others."""
+    answered = np.isfinite(inputs.predictions + inputs.y[..., None])
+    with np.errstate(invalid="ignore", over="ignore"):
+        errors = np.where(answered, inputs.predictions - inputs.y[..., None], 0)
+        losses = (errors**2).sum(axis=1) / answered.sum(axis=1)
+    variance = np.ma.masked_invalid(inputs.y).var(axis=1).filled(0)
+    typical = np.ma.median(np.ma.masked_invalid(losses), axis=1).filled(0)
+    return (
+        losses
+        > WILD**2
+        * np.where(variance > 0, np.fmax(variance, np.fmin.reduce(losses, 1)), typical)[:, None]
+    )
+
+
+def vet(inputs: Inputs, options: Options, skip: bool) -> Problem:
+    """Leaves out empty rows, fills gaps if `skip`, and makes failed and wild columns unusable."""
+    wild = _wild_answers(inputs) if skip else np.zeros(inputs.predictions.shape[::2], bool)
+    if skip:
+        inputs = replace(
+            inputs,
+            predictions=fill_gaps(
+                inputs.predictions, ~wild[:, None] & ~np.isinf(inputs.predictions)
+            ),
+        )
+    problem, failed = _vet_complete(inputs, options)
+    wild = (wild | _wild(problem) | ~problem.usable) & ~failed
+    problem.exclude(wild)
+    report(inputs, problem, failed, wild)
+    return settle_loss(problem)
+
+
+def report(inputs: Inputs, problem: Problem, failed: np.ndarray, wild: np.ndarray) -> None:
+    """Warns of the columns that were left out, and of any that look leaked."""
     _report(inputs, failed, "all NaN, like a failed model. Weight set to 0.")
     _report(inputs, wild, f"errors over {WILD:.0f} times too large. Weight set to 0.")
     leaked = problem.losses < LEAKED**2 * problem.variance[:, None]
     _report(inputs, leaked, "equal to y, which looks leaked. Use held-out predictions.")
-    return problem

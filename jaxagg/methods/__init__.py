@@ -1,20 +1,30 @@
 """The ways to combine. Pass one to `jaxagg.combine` by name, or as a configured object."""
 
 from jaxagg.methods.arm import ARM
+from jaxagg.methods.auto import Auto
 from jaxagg.methods.baselines import Best, Mean
 from jaxagg.methods.convex import Convex
 from jaxagg.methods.greedy import Greedy
 from jaxagg.methods.lattices import L1Mixture, MultiDirection
+from jaxagg.methods.local import Local
 from jaxagg.methods.problem import Method
 
-__all__ = ["ARM", "Best", "Convex", "Greedy", "L1Mixture", "Mean", "Method", "MultiDirection"]
+__all__ = [
+    "ARM",
+    "Auto",
+    "Best",
+    "Convex",
+    "Greedy",
+    "L1Mixture",
+    "Local",
+    "Mean",
+    "Method",
+    "MultiDirection",
+]
 
 REGISTRY: dict[str, type[Method]] = {
-    "auto": Convex,
-    **{
-        method.name: method
-        for method in (Best, Mean, Convex, Greedy, ARM, L1Mixture, MultiDirection)
-    },
+    method.name: method
+    for method in (Auto, Local, Best, Mean, Convex, Greedy, ARM, L1Mixture, MultiDirection)
 }
 
 

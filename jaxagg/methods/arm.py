@@ -54,6 +54,7 @@ class ARM:
     """
 
     name: ClassVar[str] = "arm"
+    honours: ClassVar[frozenset[str]] = frozenset()
     errors: Errors = Gaussian()
     prior: Literal["uniform", "log_star"] | Sequence[float] = "uniform"
     shuffles: int = 32

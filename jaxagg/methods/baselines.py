@@ -13,11 +13,12 @@ class Best:
     """All weight on the candidate with the least loss."""
 
     name: ClassVar[str] = "best"
+    honours: ClassVar[frozenset[str]] = frozenset({"loss", "max_models", "series", "batches"})
 
     def fit(self, problem: Problem) -> Fit:
         """Fits every problem of the batch."""
         index = np.arange(problem.losses.shape[1])
-        return Fit((index == problem.losses.argmin(axis=1)[:, None]).astype(float))
+        return Fit((index == problem.scores.argmin(axis=1)[:, None]).astype(float))
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Mean:
     """Equal weights."""
 
     name: ClassVar[str] = "mean"
+    honours: ClassVar[frozenset[str]] = frozenset({"loss", "series", "batches"})
 
     def fit(self, problem: Problem) -> Fit:
         """Fits every problem of the batch."""

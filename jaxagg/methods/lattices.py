@@ -58,7 +58,7 @@ def _problems(problem: Problem, shuffles: int, particles: int) -> Iterator[_One]
     errors, stages = problem.errors()[:, :rows], problem.stages(shuffles, padded)
     centred = _host.pad((tiles.y - problem.centre[:, None]) * tiles.scale[:, None], padded)
     count = stages.order.shape[1]
-    keys = jax.random.split(jax.random.key(problem.seed), count)
+    keys = jax.random.split(jax.random.key(problem.options.seed), count)
     each = max(particles // count, min(particles, LEAST_PARTICLES)) // ISLANDS * ISLANDS
     for i, usable in enumerate(problem.usable):
         data = (_host.pad(errors[i][:, usable], padded, axis=0), centred[i])
@@ -107,6 +107,7 @@ class L1Mixture:
     """
 
     name: ClassVar[str] = "l1_mixture"
+    honours: ClassVar[frozenset[str]] = frozenset()
     radius: float = 1.0
     resolution: int | None = None
     particles: int = 4096
@@ -163,6 +164,7 @@ class MultiDirection:
     """
 
     name: ClassVar[str] = "multi_direction"
+    honours: ClassVar[frozenset[str]] = frozenset()
     particles: int = 4096
     shuffles: int = 4
     directions: tuple[str, ...] = DIRECTIONS

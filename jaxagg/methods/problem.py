@@ -2,24 +2,33 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxagg import _host
 from jaxagg._numerics import contract
+from jaxagg.losses import Loss, Squared
+from jaxagg.methods.guard import Guard
 from jaxagg.methods.splitting import Splitting
+from jaxagg.methods.summary import Summary, summarise, tickets
 from jaxagg.methods.tiles import Tile, Tiles
 from jaxagg.mixing.arm import Stages
 from jaxagg.mixing.moments import error_gram
+from jaxagg.mixing.newton import Objective, working_residuals
 
 NARROW = 128  # Up to this many candidates, their whole Gram matrix costs about one pass.
 
 
-def tile_gram(tile: Tile) -> Array:
-    """A tile's share of the errors' Gram matrix."""
+def _mean_squares(tile: Tile) -> Array:
+    return contract(jnp.ones_like(tile.y), tile.errors() ** 2, 0, tile.axis)
+
+
+def _gram(tile: Tile) -> Array:
     return error_gram(tile.errors(), float, tile.axis)
 
 
@@ -37,35 +46,126 @@ def _errors(tile: Tile, scale: Array) -> Array:
     return jnp.moveaxis(replace(tile, factor=(tile.factor > 0) * scale).errors(), tile.axis, 0)
 
 
+class Options(NamedTuple):
+    """The settings of `combine` that reach a method."""
+
+    loss: Loss = Squared()
+    max_models: int | None = None
+    series: bool = False  # Whether rows are of several series, and so share no intercept.
+    seed: int = 0
+
+
 @dataclass(frozen=True)
 class Problem:
     """A validated batch of problems. Every array has a leading axis of problems.
 
-    Errors, losses and moments are in units of `1 / tiles.scale`. Row weights sum to 1 and are 0
-    on rows that are left out. `losses` is infinite for candidates that must get weight 0.
+    Errors and their moments are multiplied by `scale`. Row weights sum to 1, and are 0 on rows
+    that are left out. `losses` are mean squares, infinite for candidates that must get weight 0.
     """
 
     tiles: Tiles
     losses: np.ndarray
-    whole_gram: np.ndarray | None  # Of all columns, up to NARROW of them; 0 for unusable ones.
+    whole_gram: np.ndarray | None  # Of all columns, if they are few; 0 for unusable ones.
     centre: np.ndarray  # The mean of y, in its own units.
     variance: np.ndarray
-    seed: int
     splitting: Splitting
+    options: Options
+    original: "Problem | None" = None  # The user's own values, if these are derived from them.
+
+    @classmethod
+    def survey(
+        cls,
+        predictions: Any,
+        y: np.ndarray,
+        weight: np.ndarray,
+        splitting: Splitting,
+        options: Options,
+    ) -> "Problem":
+        """Makes the first pass. NaN or inf in a row that counts makes a loss infinite."""
+        kept = weight > 0
+        anchor = np.take_along_axis(y, kept.argmax(axis=1)[:, None], axis=1)
+        y = y if kept.all() else np.where(kept, y, anchor)
+        offsets = y - anchor
+        spread = np.abs(offsets).max(axis=1)
+        scale = np.ldexp(1.0, -np.frexp(np.where(spread > 0, spread, anchor[:, 0]))[1])
+        offsets *= scale[:, None]
+        mean = np.vecdot(weight, offsets)
+        variance = np.maximum(np.vecdot(weight * offsets, offsets) - mean**2, 0)
+        tiles, everything = (
+            Tiles(predictions, y, weight, scale),
+            np.ones(predictions.shape[::2], bool),
+        )
+        gram = tiles.sum(_gram, everything) if everything.shape[1] <= NARROW else None
+        losses = tiles.sum(_mean_squares, everything) if gram is None else gram.diagonal(0, 1, 2)
+        centre = anchor[:, 0] + mean / scale
+        return cls(
+            tiles,
+            np.where(np.isnan(losses), np.inf, losses),
+            gram,
+            centre,
+            variance,
+            splitting,
+            options,
+        )
+
+    def derived(self, predictions: np.ndarray, y: np.ndarray, **changes: Any) -> "Problem":
+        """The same rows and candidates with other values, and any new `splitting` or `options`."""
+        settings = {"splitting": self.splitting, "options": self.options, **changes}
+        problem = Problem.survey(predictions, y, self.tiles.weight, **settings)
+        problem.exclude(~self.usable)
+        return replace(problem, original=self.original or self)
+
+    def exclude(self, columns: np.ndarray) -> None:
+        """Makes (problems, candidates) `columns` unusable. Only for a problem being vetted."""
+        self.losses[columns] = np.inf
+        if self.whole_gram is not None:
+            self.whole_gram[~self.usable] = self.whole_gram.mT[~self.usable] = 0
 
     @property
     def usable(self) -> np.ndarray:
         """(problems, candidates): which candidates may have weight."""
         return np.isfinite(self.losses)
 
+    @property
+    def scale(self) -> np.ndarray:
+        """A power of two near 1 over y's range."""
+        return self.tiles.scale
+
+    @property
+    def is_squared(self) -> bool:
+        """Whether second moments decide the loss."""
+        return isinstance(self.options.loss, Squared)
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """(problems, candidates): each one's mean loss in y's units, or infinity."""
+        if self.is_squared:
+            return self.losses / self.scale[:, None] ** 2
+        errors, objective = self.objective
+        return np.where(self.usable, _host.run(Objective.value, objective, errors), np.inf)
+
+    @cached_property
+    def objective(self) -> tuple[Array, Objective]:
+        """All errors on the device, and the loss of a blend of them."""
+        errors, count = self.errors(), len(self.losses)
+        y, weight = (_host.pad(x, errors.shape[1]) for x in (self.tiles.y, self.tiles.weight))
+        loss = jax.tree.map(lambda x: np.broadcast_to(x, count), self.options.loss)
+        return jax.device_put(errors), Objective(loss, y, weight, 1 / self.scale)  # type: ignore[arg-type]
+
+    def residuals(self, errors: np.ndarray) -> np.ndarray:
+        """(problems, rows): what to regress for one Newton step from a blend's errors."""
+        if self.is_squared:
+            return -errors
+        objective, scale = self.objective[1], self.scale[:, None]
+        padded = _host.pad(errors * scale, objective.y.shape[1])
+        return _host.run(working_residuals, objective, padded)[:, : errors.shape[1]] / scale
+
     def stages(self, shuffles: int, padded: int) -> Stages:
         """ARM's orders of the rows, as (problems, orders, ...) arrays, and the rows' weights."""
-        weight = self.tiles.weight
+        weight, seed = self.tiles.weight, self.options.seed
         counts = (weight > 0).sum(axis=1, keepdims=True)
         found = [
-            self.splitting.orders(
-                i, np.flatnonzero(weight[i]), self.tiles.y[i], shuffles, self.seed
-            )
+            self.splitting.orders(i, np.flatnonzero(weight[i]), self.tiles.y[i], shuffles, seed)
             for i in range(len(weight))
         ]
         order = np.stack([_host.pad(orders, padded) for orders, _ in found]).astype(np.int32)
@@ -75,7 +175,10 @@ class Problem:
 
     def gram(self, columns: np.ndarray) -> np.ndarray:
         """(problems, k, k): the mean products of the errors of (problems, k) columns."""
-        return self.tiles.sum(tile_gram, self.usable, columns=columns)
+        if self.whole_gram is None:
+            return self.tiles.sum(_gram, self.usable, columns=columns)
+        problems = np.arange(len(columns))[:, None, None]
+        return self.whole_gram[problems, columns[..., None], columns[:, None]]
 
     def gram_rows(self, columns: np.ndarray) -> np.ndarray:
         """(problems, k, candidates): the mean products of k columns' errors with all others."""
@@ -83,33 +186,51 @@ class Problem:
 
     def gradient(self, weights: np.ndarray) -> np.ndarray:
         """(problems, candidates): the mean products of a blend's errors with each candidate's."""
-        return self.tiles.sum(_gradient, self.usable, weights)
+        if self.whole_gram is None:
+            return self.tiles.sum(_gradient, self.usable, weights)
+        return (self.whole_gram @ weights[..., None])[..., 0]
+
+    def summary(self, columns: np.ndarray) -> Summary:
+        """The moments by fold and a sample of rows, for (problems, k) columns."""
+        weight, seed = self.tiles.weight, self.options.seed
+        numbers = self.splitting.row_numbers(self.tiles.y, weight > 0)
+        usable, tiles = np.take_along_axis(self.usable, columns, 1), self.tiles.take(columns)
+        fold, folds = self.splitting.folds(numbers, weight > 0, seed)
+        return summarise(tiles, usable, self.centre, fold, folds, tickets(numbers, weight, seed))
 
     def errors(self) -> np.ndarray:
-        """(problems, padded rows, candidates): all errors, for methods that reorder rows."""
+        """(problems, padded rows, candidates): all errors, for methods that revisit rows."""
         problems, height, size = self.tiles.shape
         rows = height * _host.bucket(len(self.tiles.starts), 16)
         errors = _host.aligned((problems, rows, size), self.tiles.dtype)
-        parts = self.tiles.map(_errors, self.usable, self.tiles.scale.astype(errors.dtype))
+        errors[:, len(self.tiles.starts) * height :] = 0
+        parts = self.tiles.map(_errors, self.usable, self.scale.astype(errors.dtype))
         for start, part in zip(self.tiles.starts, parts, strict=True):
             errors[:, start : start + height] = part
         return errors
 
 
 class Fit(NamedTuple):
-    """(problems, candidates) weights, with an intercept and named diagnostics per problem."""
+    """(problems, candidates) weights. Every other array also has a leading axis of problems."""
 
     weights: np.ndarray
-    intercept: np.ndarray | None = None
+    intercept: Any = None
     details: Mapping[str, np.ndarray] = {}
     bound: np.ndarray | None = None  # Predictions are clipped to [-bound, bound] before blending.
+    guard: Guard | None = None
+    variation: Any = None  # How `Local` departs from the weights.
 
 
 @runtime_checkable
 class Method(Protocol):
-    """A way to combine: a frozen dataclass of settings that fits weights to a problem."""
+    """A way to combine: a frozen dataclass of settings that fits weights to a problem.
+
+    `honours` lists what it can do among "loss", "max_models", "series" and "batches" (one
+    streamed pass). `combine` refuses the rest.
+    """
 
     name: ClassVar[str]
+    honours: ClassVar[frozenset[str]]
 
     def fit(self, problem: Problem) -> Fit:
         """Fits every problem of the batch."""

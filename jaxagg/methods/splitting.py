@@ -4,6 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+FOLDS, PERIODS = 10, 16
+
+
+def period_length(rows: int) -> int:
+    """Rows in each period of time. A power of two, so periods merge in pairs as rows arrive."""
+    return 1 << (-(-rows // PERIODS) - 1).bit_length()
+
 
 def scramble(values: np.ndarray, seed: int) -> np.ndarray:
     """A well-mixed 64-bit hash of each 64-bit value (SplitMix64's finaliser)."""
@@ -21,6 +28,31 @@ class Splitting:
 
     groups: np.ndarray | None
     time: np.ndarray | None
+
+    @property
+    def is_clustered(self) -> bool:
+        """Whether rows of one fold may be more alike than rows of different ones."""
+        return self.groups is not None or self.time is not None
+
+    def row_numbers(self, y: np.ndarray, kept: np.ndarray) -> np.ndarray:
+        """(problems, rows): places among the kept rows, in time order if there is one.
+
+        Rows of one time go by a hash of y, so that the order they came in does not matter.
+        """
+        if self.time is None:
+            return kept.cumsum(axis=1) - kept
+        return np.lexsort([scramble(y, 0), self.time, ~kept]).argsort(axis=1)
+
+    def folds(self, numbers: np.ndarray, kept: np.ndarray, seed: int) -> tuple[np.ndarray, int]:
+        """Each row's fold, which depends only on its number, group or time, and their count."""
+        if self.time is None:
+            keys = numbers if self.groups is None else self.groups
+            return (scramble(keys, seed) % FOLDS).astype(int), FOLDS
+        fold = np.zeros(kept.shape, int)
+        for i, rows in enumerate(map(np.flatnonzero, kept)):
+            counts = np.bincount(units := self.units(i, rows))
+            fold[i, rows] = (counts.cumsum() - counts)[units] // period_length(len(rows))
+        return fold, PERIODS
 
     def units(self, problem: int, rows: np.ndarray) -> np.ndarray:
         """Numbers the sets of `rows` that no split may part, from 0, and in order if timed."""
@@ -51,8 +83,7 @@ class Splitting:
             raise ValueError(f"Too few rows: ARM needs at least 4, and got {len(rows)}.")
         units = self.units(problem, rows)
         if self.time is not None:
-            # Rows of one time go by a hash of y, so that the order they came in does not matter.
-            ranks = np.lexsort([scramble(y[rows], seed), self.time[problem, rows]])[None]
+            ranks = np.lexsort([scramble(y[rows], 0), self.time[problem, rows]])[None]
         elif not shuffles:
             ranks = np.argsort(np.unique(units, return_index=True)[1][units], kind="stable")[None]
         else:

@@ -137,40 +137,47 @@ class Tiles:
             self._kept[start] = block
         return block
 
+    def take(self, columns: np.ndarray) -> "Tiles":
+        """Tiles of a copy of (problems, k) columns, or these if that is all of them in order."""
+        if columns.shape[1] == self.shape[2] and (columns == np.arange(self.shape[2])).all():
+            return self
+        if len(columns) > 1:
+            part = np.take_along_axis(self.predictions, columns[:, None], 2)
+        elif self.by_column:
+            part = self.predictions.mT[:, columns[0]].mT
+        else:
+            part = self.predictions.take(columns[0], axis=2)
+        return Tiles(part, self.y, self.weight, self.scale)
+
     def map(
         self,
         kernel: Callable[..., Any],
         usable: np.ndarray,
         *args: Any,
         columns: np.ndarray | None = None,
+        row_arguments: Callable[[slice], tuple[Any, ...]] = lambda _: (),
     ) -> Iterator[Any]:
-        """Yields `kernel(tile, *args)` for each tile, or its `columns`, over all the problems."""
+        """Yields `kernel(tile, *args, *row_arguments(rows))` for each tile or its `columns`."""
         problems, height, size = self.shape
-        if columns is not None and self.by_column and problems == 1 and len(self._kept) < 3:
+        if columns is not None and self.by_column and len(self._kept) < 3:
             # Tiles in this layout are copied on every pass, so a few columns are cheaper alone.
-            part = self.predictions.mT[:, columns[0]].mT
-            return Tiles(part, self.y, self.weight, self.scale).map(
-                kernel, usable[:, columns[0]], *args
-            )
+            return self.take(columns).map(kernel, np.take_along_axis(usable, columns, 1), *args)
         stored = (problems, size, height) if self.by_column else self.shape
 
         def apply(start: int) -> Any:
-            block, axis = self._block(start), int(self.by_column)
-            result = _apply(kernel, stored, axis, block, usable, columns, *args)
+            block, more = self._block(start), row_arguments(slice(start, start + height))
+            result = _apply(
+                kernel, stored, int(self.by_column), block, usable, columns, *args, *more
+            )
             return jax.tree.map(np.asarray, result)
 
         return _host.threaded(apply, self.starts)
 
-    def sum(
-        self,
-        kernel: Callable[..., Any],
-        usable: np.ndarray,
-        *args: Any,
-        columns: np.ndarray | None = None,
-    ) -> np.ndarray:
+    def sum(self, kernel: Callable[..., Any], *args: Any, **options: Any) -> np.ndarray:
         """The sum of what `map` yields, accumulated in float64."""
-        parts = self.map(kernel, usable, *args, columns=columns)
+        parts = self.map(kernel, *args, **options)
         total = next(parts).astype(np.float64)
-        for part in parts:
-            total += part
+        with np.errstate(invalid="ignore"):  # Unvetted data may hold inf and -inf.
+            for part in parts:
+                total += part
         return total

@@ -6,16 +6,20 @@ from jaxagg.mixing.densities import Density, Gaussian, Laplace, StudentT
 from jaxagg.mixing.greedy import GreedyPath, greedy_weights
 from jaxagg.mixing.l1 import L1Estimate, l1_mixture, sample_lattice
 from jaxagg.mixing.lattice import l1_lattice, lattice_size
+from jaxagg.mixing.online import AFTER, MLpol, OnlineState, online_init, online_update
 from jaxagg.mixing.priors import log_star, log_star_prior
 from jaxagg.mixing.simplex import Solution, solve_simplex
 from jaxagg.mixing.variance import difference_variance, neighbour_variance
 
 __all__ = [
+    "AFTER",
     "Density",
     "Gaussian",
     "GreedyPath",
     "L1Estimate",
     "Laplace",
+    "MLpol",
+    "OnlineState",
     "Solution",
     "StudentT",
     "arm_weights",
@@ -29,6 +33,8 @@ __all__ = [
     "log_star_prior",
     "neighbour_variance",
     "net_weights",
+    "online_init",
+    "online_update",
     "sample_lattice",
     "solve_simplex",
 ]

@@ -38,17 +38,26 @@ def best_prefix(picks: Array, losses: Array, size: int) -> GreedyPath:
     return GreedyPath(counts / kept.sum(), picks, losses)
 
 
-def select(gram_row: Callable[[Array], Array], losses: Array, rounds: int) -> GreedyPath:
+def closed(taken: Array, most: Array | int) -> Array:
+    """The candidates that cannot be picked without passing `most` distinct ones."""
+    return ~taken & (taken.sum() >= most)
+
+
+def select(
+    gram_row: Callable[[Array], Array], losses: Array, most: Array | int, rounds: int
+) -> GreedyPath:
     """Greedy selection, given each candidate's loss and the rows of the errors' Gram matrix."""
     if rounds < 1:
         raise ValueError(f"rounds must be at least 1, not {rounds}.")
 
-    def step(overlap: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
+    def step(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], tuple]:
+        overlap, taken = state
         added = added_loss(overlap, losses)
-        pick = jnp.argmin(added)
-        return overlap + gram_row(pick), (pick, added[pick])
+        pick = jnp.argmin(jnp.where(closed(taken, most), jnp.inf, added))
+        return (overlap + gram_row(pick), taken.at[pick].set(True)), (pick, added[pick])
 
-    _, (picks, added) = lax.scan(step, jnp.zeros_like(losses), length=rounds)
+    start = jnp.zeros_like(losses), jnp.zeros(len(losses), bool)
+    _, (picks, added) = lax.scan(step, start, length=rounds)
     counts = jnp.arange(1, rounds + 1, dtype=losses.dtype)
     return best_prefix(picks, jnp.cumsum(added) / counts**2, len(losses))
 
@@ -69,4 +78,4 @@ def greedy_weights(predictions: ArrayLike, y: ArrayLike, rounds: int = 25) -> Gr
     predictions, y = regression_inputs(predictions, y)
     errors = predictions - y[:, None]
     losses = (errors**2).mean(axis=0)
-    return select(lambda pick: dot(errors[:, pick], errors) / len(y), losses, rounds)
+    return select(lambda pick: dot(errors[:, pick], errors) / len(y), losses, rounds, rounds)

@@ -4,7 +4,6 @@ Those that look at the data give one threshold for each vector along the last ax
 """
 
 import math
-from statistics import NormalDist
 from typing import Any
 
 import jax
@@ -13,10 +12,8 @@ from jax import Array, lax
 from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import floats, per_vector, ratio
+from jaxagg._numerics import NORMAL_MEDIAN, floats, per_vector, ratio
 from jaxagg.risk import thresholding
-
-NORMAL_MEDIAN = NormalDist().inv_cdf(0.75)  # Of |z|.
 
 
 @jax.jit

@@ -7,7 +7,7 @@ from jaxagg import _host, methods
 from tests import reference
 from tests.reference import library, mse
 
-METHODS = ["best", "mean", "convex", "greedy", "arm"]
+METHODS = ["best", "mean", "convex", "greedy", "arm", "auto"]
 
 
 def test_baselines():

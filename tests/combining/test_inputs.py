@@ -22,6 +22,10 @@ EXPECTED = reference.convex(P, Y)
 every_method = pytest.mark.parametrize("method", REGISTRY)
 
 
+def weights_of(blend, predictions):
+    return blend.weights_at(predictions).mean(axis=0)
+
+
 def changed(array, index, value):
     array = array.copy()
     array[index] = value
@@ -116,7 +120,9 @@ def test_a_leaked_column_wins_with_a_warning(method):
     with pytest.warns(UserWarning, match="'leak'.*leaked") as caught:
         blend = jaxagg.combine(FRAME[["a", "b"]].assign(leak=Y), Y, method)
     assert caught[0].filename == __file__
-    assert blend.weights[2] == pytest.approx(1 / 3 if method == "mean" else 1, abs=0.02)
+    assert weights_of(blend, np.c_[A, B, Y])[2] == pytest.approx(
+        1 / 3 if method == "mean" else 1, abs=0.02
+    )
 
 
 @every_method
@@ -128,7 +134,9 @@ def test_units(scale, shift, kind, method):
     predictions, y = ((x * scale + shift).astype(kind) for x in library(120, 3))
     plain = [(x.astype(float) - shift) / scale for x in (predictions, y)]
     blend, expected = jaxagg.combine(predictions, y, method), jaxagg.combine(*plain, method)
-    np.testing.assert_allclose(blend.weights, expected.weights, atol=1e-6)
+    np.testing.assert_allclose(
+        weights_of(blend, predictions), weights_of(expected, plain[0]), atol=1e-6
+    )
     restored = (blend.predict(predictions) - shift) / scale
     np.testing.assert_allclose(restored, expected.predict(plain[0]), atol=1e-5)
 
@@ -145,7 +153,7 @@ def test_large_float32_input_far_from_zero_with_a_float64_target():
 def test_a_wild_column_is_dropped(factor, outlier, method):
     with pytest.warns(UserWarning, match="'c'.*too large"):
         blend = jaxagg.combine(FRAME * [1, 1, factor], changed(Y, 100, Y[100] + outlier), method)
-    assert blend.weights[2] == 0
+    assert "c" not in blend.used
 
 
 @every_method
@@ -155,12 +163,9 @@ def test_failed_columns_and_empty_rows_are_left_out(method):
     with pytest.warns(UserWarning, match="'c': all NaN"):
         blend = jaxagg.combine(frame, changed(Y, -1, np.nan), method)
     clean = jaxagg.combine(P[20:-1, :2], Y[20:-1], method)
-    assert blend.weights[2] == 0
-    np.testing.assert_allclose(blend.weights[:2], clean.weights, atol=1e-9)
+    assert "c" not in blend.used
     for new in (FRAME[["b", "a"]], FRAME.assign(c=np.nan), changed(P, (3, 2), np.inf)):
-        np.testing.assert_allclose(
-            blend.predict(new), P[:, :2] @ blend.weights[:2] + blend.intercept
-        )
+        np.testing.assert_allclose(blend.predict(new), clean.predict(P[:, :2]), atol=1e-7)
 
 
 def test_inputs_are_not_modified():
@@ -213,7 +218,7 @@ def test_refusals(kind):
         (P.T, r"shape \(rows, 3\)"),
         (P[0], "single row"),
         (FRAME[["a", "c"]], "absent: 'b'"),
-        (GAP, "'b' has weight, but is nan at row 7"),
+        (GAP, "'b' has weight, but is not finite at row 7"),
     ],
 )
 def test_refusals_at_predict(new, message):

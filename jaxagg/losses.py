@@ -1,0 +1,131 @@
+"""Losses for `combine`. Each is called as `loss(predictions, y)`, elementwise, like optax's."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+__all__ = ["Absolute", "Huber", "Loss", "Pinball", "Squared"]
+
+
+class Loss:
+    """A loss. Its numbers are traced, so a new value of one compiles nothing."""
+
+    def __init_subclass__(cls, static: bool = False) -> None:
+        def flatten(loss: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+            values = tuple(getattr(loss, field.name) for field in fields(loss))
+            return ((), values) if static else (values, ())
+
+        def unflatten(fixed: tuple[Any, ...], traced: Any) -> Any:
+            loss = object.__new__(cls)  # Tracers cannot pass __post_init__'s checks.
+            vars(loss).update(zip((f.name for f in fields(loss)), (*fixed, *traced), strict=True))  # type: ignore[arg-type]
+            return loss
+
+        jax.tree_util.register_pytree_node(cls, flatten, unflatten)
+
+    def __call__(self, predictions: Any, y: Any) -> Array:
+        """The loss of each prediction."""
+        return self.of_errors(predictions - y, y)
+
+    def of_errors(self, errors: Any, y: Any) -> Array:
+        """The loss of the predictions `y + errors`."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Squared(Loss):
+    """(prediction - y)^2."""
+
+    def of_errors(self, errors: Any, y: Any) -> Array:
+        """The loss of the predictions `y + errors`."""
+        return errors**2
+
+
+@dataclass(frozen=True)
+class Absolute(Loss):
+    """|prediction - y|."""
+
+    def of_errors(self, errors: Any, y: Any) -> Array:
+        """The loss of the predictions `y + errors`."""
+        return jnp.abs(errors)
+
+
+@dataclass(frozen=True)
+class Huber(Loss):
+    """Half the squared error up to `delta`, in y's units, and linear beyond.
+
+    By default `delta` is 1.345 robust sds of the best candidate's errors.
+    """
+
+    delta: Any = None
+
+    def __post_init__(self) -> None:
+        if self.delta is not None and not np.all((self.delta > 0) & np.isfinite(self.delta)):
+            raise ValueError(f"delta must be positive and finite, not {self.delta}.")
+
+    def of_errors(self, errors: Any, y: Any) -> Array:
+        """The loss of the predictions `y + errors`."""
+        import optax
+
+        return optax.losses.huber_loss(errors, delta=self.delta)
+
+
+@dataclass(frozen=True)
+class Pinball(Loss):
+    """The loss that a quantile minimises. Several increasing `levels` are fitted in one call."""
+
+    levels: Any = 0.5
+
+    def __post_init__(self) -> None:
+        levels = np.asarray(self.levels, float)
+        if levels.ndim > 1 or not levels.size or not (np.diff(np.r_[0, levels, 1]) > 0).all():
+            raise ValueError(f"levels must increase strictly between 0 and 1, not {self.levels}.")
+        object.__setattr__(self, "levels", tuple(levels.tolist()) if levels.ndim else float(levels))
+
+    def of_errors(self, errors: Any, y: Any) -> Array:
+        """The loss of the predictions `y + errors`."""
+        return errors * (jnp.heaviside(errors, 0.5) - jnp.asarray(self.levels, errors.dtype))
+
+
+@dataclass(frozen=True, repr=False)
+class _Custom(Loss, static=True):
+    function: Callable[[Array, Array], Array]
+
+    def __repr__(self) -> str:
+        return getattr(getattr(self.function, "func", self.function), "__name__", "custom")
+
+    def of_errors(self, errors: Any, y: Any) -> Array:
+        predictions, y = jnp.broadcast_arrays(y + errors, y)
+        values = self.function(predictions, y)
+        if jnp.shape(values) != y.shape:
+            raise ValueError("loss(predictions, y) must give one value per prediction, not a mean.")
+        return values
+
+
+NAMED: dict[str, Loss] = {
+    "squared": Squared(),
+    "absolute": Absolute(),
+    "huber": Huber(),
+    "pinball": Pinball(),
+}
+
+
+def resolve(loss: Any) -> Loss:
+    """The loss of that name, the object itself, or a function wrapped as one."""
+    if isinstance(loss, str) and loss in NAMED:
+        return NAMED[loss]
+    if callable(loss) and not isinstance(loss, type):
+        return loss if isinstance(loss, Loss) else _Custom(loss)
+    raise ValueError(
+        f"Unknown loss {loss!r}. Use one of {', '.join(NAMED)}, an object such as "
+        "jaxagg.losses.Pinball(0.9), or a function of (predictions, y)."
+    )
+
+
+def levels_of(loss: Loss) -> Sequence[float] | None:
+    """The quantile levels, if the loss asks for several blends."""
+    return loss.levels if isinstance(loss, Pinball) and np.ndim(loss.levels) else None

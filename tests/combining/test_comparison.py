@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+import jaxagg
+from jaxagg.combining import comparison
+from jaxagg.losses import Pinball
+from tests import reference
+from tests.reference import library, mse
+
+P, Y = library(300, 5)
+
+
+def test_leave_one_out_matches_a_plain_loop():
+    predictions, y = P[:30], Y[:30]
+    errors = []
+    for i in range(30):
+        rest = np.delete(predictions, i, 0), np.delete(y, i)
+        best = ((rest[0] - rest[1][:, None]) ** 2).mean(axis=0).argmin()
+        errors.append(
+            (np.array([predictions[i] @ reference.convex(*rest), predictions[i, best]]) - y[i]) ** 2
+        )
+    gaps = -np.diff(errors)[:, 0]
+    result = jaxagg.compare(predictions, y, ["convex"], folds=30)
+    assert result.differences["convex"] == pytest.approx(gaps.mean())
+    assert result.standard_errors["convex"] == pytest.approx(gaps.std(ddof=1) / 30**0.5)
+    assert result.losses["mean"] == pytest.approx(mse(predictions.mean(axis=1), y))
+
+
+@pytest.mark.parametrize("role", ["groups", "time"])
+def test_folds_keep_groups_whole_and_never_look_ahead(role, monkeypatch):
+    labels, seen = np.random.default_rng(0).integers(0, 40, 300), []
+    held_out = comparison._held_out_errors
+
+    def spy(inputs, request, train, test):
+        seen.append((labels[train], labels[test]))
+        return held_out(inputs, request, train, test)
+
+    monkeypatch.setattr(comparison, "_held_out_errors", spy)
+    jaxagg.compare(P, Y, "mean", **{role: labels})
+    assert len(seen) == 20
+    for train, test in seen:
+        assert train.max() < test.min() if role == "time" else not set(train) & set(test)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"loss": "huber"},
+        {"loss": Pinball([0.3, 0.7])},
+        {"series": np.arange(300) % 30},
+        {"max_models": 3},
+    ],
+)
+def test_it_says_when_combining_helps(options):
+    result = jaxagg.compare(P, Y, folds=3, **options)
+    assert result.differences["auto"] < -2 * result.standard_errors["auto"]
+    assert "better" in repr(result).splitlines()[2]
+
+
+def test_a_failed_column_is_reported_once():
+    with pytest.warns(UserWarning, match="all NaN") as caught:
+        jaxagg.compare(np.c_[P, Y * np.nan], Y, ["convex"], folds=3)
+    assert len(caught) == 1
