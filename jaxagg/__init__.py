@@ -4,28 +4,35 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jaxagg import losses, methods, mixing, online, risk, shrink, wavelets
+    from jaxagg import losses, methods, mixing, online, risk, search, shrink, wavelets
     from jaxagg.additive import AdditiveFit, fit_additive
     from jaxagg.combining import Blend, Comparison, LocalBlend, combine, compare
     from jaxagg.denoising import Denoised, denoise
+    from jaxagg.horizon import HorizonFit, fit_horizon
     from jaxagg.loading import load
+    from jaxagg.selection import Selection, select_subset
 
 __all__ = [
     "AdditiveFit",
     "Blend",
     "Comparison",
     "Denoised",
+    "HorizonFit",
     "LocalBlend",
+    "Selection",
     "combine",
     "compare",
     "denoise",
     "fit_additive",
+    "fit_horizon",
     "load",
     "losses",
     "methods",
     "mixing",
     "online",
     "risk",
+    "search",
+    "select_subset",
     "shrink",
     "wavelets",
 ]
@@ -34,6 +41,8 @@ __all__ = [
 _FRONT_DOORS = {
     "additive": ("AdditiveFit", "fit_additive"),
     "combining": ("Blend", "Comparison", "LocalBlend", "combine", "compare"),
+    "horizon": ("HorizonFit", "fit_horizon"),
+    "selection": ("Selection", "select_subset"),
     "loading": ("load",),
     "denoising": ("Denoised", "denoise"),
 }

@@ -260,7 +260,8 @@ class Table:
         return labels, codes
 
 
-def _check_finite(values: np.ndarray, labels: Sequence[str]) -> None:
+def check_finite(values: np.ndarray, labels: Sequence[str]) -> None:
+    """Refuses a matrix with NaN or inf, by its column's label and its row."""
     if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
         raise ValueError(
@@ -291,7 +292,7 @@ def read_design(
         (values, [f"Column {n!r}" for n in labels]),
         (columns, ["y"] * columns.shape[1]),
     ]:
-        _check_finite(np.where(empty[:, None], 0, array) if empty.any() else array, titles)
+        check_finite(np.where(empty[:, None], 0, array) if empty.any() else array, titles)
     if empty.any():
         values, target = values[~empty], target[~empty]
     if len(values) < least_rows:
@@ -306,5 +307,5 @@ def read_new_design(
     used = range(len(names)) if used is None else used
     values, columns = Table.read(X).match(names, named, used)
     values = values[:, columns]
-    _check_finite(values, [f"Column {names[j]!r}" for j in used])
+    check_finite(values, [f"Column {names[j]!r}" for j in used])
     return values

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxagg import mixing, risk, shrink, wavelets
+from jaxagg import mixing, risk, search, shrink, wavelets
 from tests.reference import library
 
 P, Y = library(45, 3)
@@ -29,12 +29,13 @@ def online(rule):
     return run
 
 
-MODULES = [mixing, risk, shrink, wavelets]
+MODULES = [mixing, risk, search, shrink, wavelets]
 STATIC = {
     mixing.l1_lattice,
     mixing.lattice_size,
     mixing.log_star_prior,
     mixing.online_init,
+    search.dictionary,
     risk.dyadic_levels,
 }  # No array arguments.
 CASES = [
@@ -89,6 +90,10 @@ CASES = [
     (partial(wavelets.iswt, wavelet="db2"), P.T),
     (online(mixing.MLpol()), P, Y),
     (online(mixing.AFTER(0.9)), P, Y),
+    (risk.ideal_subset, P, Y),
+    (risk.subset_penalty, N),
+    (risk.subset_oracle_bound, N, N),
+    (search.best_partition, P[:9], 0.5),
     (mixing.log_star, np.arange(1.0, 4)),
 ]
 

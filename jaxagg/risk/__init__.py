@@ -19,6 +19,7 @@ from jaxagg.risk.oracles import (
 from jaxagg.risk.sequence import dyadic_levels, dyadic_norm, pinsker
 from jaxagg.risk.simulation import SimulatedRisk, monte_carlo
 from jaxagg.risk.stein import james_stein
+from jaxagg.risk.subsets import ideal_subset, subset_oracle_bound, subset_penalty
 from jaxagg.risk.thresholding import hard, soft, two_point_bayes
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "hard",
     "ideal_diagonal",
     "ideal_linear",
+    "ideal_subset",
     "james_stein",
     "james_stein_bound",
     "linear",
@@ -41,6 +43,8 @@ __all__ = [
     "pinsker",
     "projection",
     "soft",
+    "subset_oracle_bound",
+    "subset_penalty",
     "threshold_oracle_bound",
     "two_point_bayes",
 ]

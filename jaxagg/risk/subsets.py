@@ -1,0 +1,47 @@
+"""The ideal risk of subset selection, and Theorem 8's bound (Johnstone, section 4)."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxagg._numerics import floats, regression_inputs
+from jaxagg.risk.oracles import projection
+
+MAX_COLUMNS = 16
+ZETA, BETA = 1.1, 0.1
+
+
+@jax.jit
+def ideal_subset(X: ArrayLike, mu: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
+    """The least |mu - P mu|^2 + sigma^2 rank(P) over all subsets of the columns of (n, p) X."""
+    X, mu = regression_inputs(X, mu)
+    if X.shape[1] > MAX_COLUMNS:
+        raise ValueError(
+            f"{X.shape[1]} columns is past the limit of {MAX_COLUMNS}. Use jaxagg.select_subset("
+            "X, mu, penalty=1, sigma=sigma, intercept=False).objective."
+        )
+    bits = 2 ** jnp.arange(X.shape[1])
+    return lax.map(
+        lambda s: projection(X * (s & bits > 0), mu, sigma), jnp.arange(2 ** len(bits))
+    ).min(axis=0)
+
+
+@jax.jit
+def subset_penalty(p: ArrayLike, zeta: ArrayLike = ZETA, beta: ArrayLike = BETA) -> Array:
+    """Theorem 8's lambda^2, where lambda = zeta (1 + sqrt(2 (1 + beta) log(p + 1)))."""
+    p, zeta, beta = floats(p, zeta, beta)
+    return (zeta * (1 + jnp.sqrt(2 * (1 + beta) * jnp.log1p(p)))) ** 2
+
+
+@jax.jit
+def subset_oracle_bound(
+    ideal: ArrayLike,
+    p: ArrayLike,
+    sigma: ArrayLike = 1.0,
+    zeta: ArrayLike = ZETA,
+    beta: ArrayLike = BETA,
+) -> Array:
+    """Theorem 8's bound (11), from the ideal subset risk. Its undefined gamma_p is taken as 0."""
+    ideal, p, sigma, zeta, beta = floats(ideal, p, sigma, zeta, beta)
+    return subset_penalty(p, zeta, beta) / (1 - 1 / zeta) * (2 * sigma**2 + ideal)

@@ -1,0 +1,128 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxagg
+from jaxagg import risk, search, shrink
+from tests.reference import mse
+
+
+def brute_force(X, y, intercept=True):
+    """The least RSS of each size."""
+    X, y = (X - X.mean(axis=0), y - y.mean()) if intercept else (X, y)
+
+    def rss(subset):
+        return ((y - X[:, subset] @ np.linalg.lstsq(X[:, subset], y, rcond=1e-9)[0]) ** 2).sum()
+
+    sizes = range(X.shape[1] + 1)
+    return np.array(
+        [min(map(rss, map(list, itertools.combinations(sizes[:-1], k)))) for k in sizes]
+    )
+
+
+def problem(seed, rows, columns):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 3)) @ rng.normal(size=(3, columns)) + 0.5 * rng.normal(
+        size=(rows, columns)
+    )
+    return X, X[:, :4] @ [1, -1, 1, -1] + rng.normal(size=rows)
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    rows=st.sampled_from([6, 40]),
+    dependent=st.booleans(),
+    intercept=st.booleans(),
+    sigma=st.sampled_from([0.05, 1]),
+)
+def test_equals_brute_force(seed, rows, dependent, intercept, sigma):
+    X, y = problem(seed, rows, 10)
+    if dependent:
+        X[:, 7], X[:, 8], X[:, 9] = X[:, 0] - X[:, 1], X[:, 2], 0
+    expected = brute_force(X, y, intercept)
+    found = jaxagg.select_subset(X, y, 3.0, sigma=sigma, intercept=intercept)
+    assert found.exact
+    np.testing.assert_allclose(found.rss, expected[: len(found.rss)], atol=1e-7)
+    assert found.objective == pytest.approx(
+        (expected + 3 * sigma**2 * np.arange(11)).min(), abs=1e-7
+    )
+    assert rows * mse(found.predict(X), y) == pytest.approx(found.rss[len(found.support)], abs=1e-7)
+
+
+def test_many_responses_and_a_spent_budget():
+    X, _ = problem(0, 40, 10)
+    Y = X @ np.random.default_rng(1).normal(size=(10, 4)) + np.random.default_rng(2).normal(
+        size=(40, 4)
+    )
+    expected = np.array([brute_force(X, y) for y in Y.T])
+    found, hurried = (jaxagg.select_subset(X, Y, max_size=10, budget=b) for b in (1000, 2))
+    np.testing.assert_allclose(found.rss, expected)
+    np.testing.assert_allclose(found.sigma**2, expected[:, -1] / 29)
+    assert found.predict(X).shape == (40, 4)
+    assert found.exact.all()
+    assert "exact=False" in repr(hurried)
+    assert (np.array(hurried.rss) < 1.5 * expected).all()
+
+
+def test_an_orthonormal_dictionary_is_hard_thresholding(x64):
+    X, rng = np.asarray(search.dictionary(64, "db2")), np.random.default_rng(0)
+    z = rng.normal(size=64) * np.where(np.arange(64) % 3, 1, 8)
+    found = jaxagg.select_subset(X, X @ z, sigma=1, intercept=False)
+    assert found.exact
+    np.testing.assert_allclose(
+        found.coef, shrink.hard(z, shrink.universal_threshold(64)), atol=1e-9
+    )
+
+
+def test_a_redundant_dictionary_with_unknown_noise():
+    X = np.asarray(search.dictionary(256, "spikes", "cosines", "haar"))
+    np.testing.assert_allclose(X @ X.T, 3 * np.eye(256), atol=1e-4)
+    truth = [17, 200, 270, 300, 520]
+    y = X[:, truth] @ [9, -8, 10, 12, -9] + 0.5 * np.random.default_rng(0).normal(size=256)
+    found = jaxagg.select_subset(X, y, "theorem", intercept=False)
+    assert found.support.tolist() == truth
+    assert not found.exact
+    assert found.sigma == pytest.approx(0.5, rel=0.12)
+
+
+def test_degenerate_columns_change_no_fitted_value():
+    X, y = problem(0, 60, 7)
+    frame = pd.DataFrame(X, columns=[*"abcdefg"])
+    plain = jaxagg.select_subset(frame.assign(y=y), "y", "bic")
+    messy = frame.assign(a=frame.a * 1000 + 1e6, zero=0.0, constant=0.1, again=frame.b)
+    np.testing.assert_allclose(
+        jaxagg.select_subset(messy, y, "bic").predict(messy),
+        plain.predict(frame[list(plain.used)]),
+        atol=1e-7,
+    )
+    assert jaxagg.select_subset(X[:, :1], 2 * X[:, 0]).coef == pytest.approx([2])
+    assert jaxagg.select_subset(X, np.full(60, 0.1)).predict(X) == pytest.approx(0.1)
+    assert jaxagg.select_subset(X, X[:, 3]).support.tolist() == [3]
+
+
+def test_theorem_8(x64):
+    X, mu = problem(0, 6, 10)
+    ideal = risk.ideal_subset(X, mu, 0.3)
+    assert ideal == pytest.approx((brute_force(X, mu, False) + 0.09 * np.arange(11)).min())
+    Y = mu[:, None] + 0.3 * np.random.default_rng(0).normal(size=(6, 100))
+    fitted = jaxagg.select_subset(X, Y, "theorem", sigma=0.3, intercept=False, zeta=2).predict(X)
+    assert ideal < 6 * mse(fitted, mu[:, None]) < risk.subset_oracle_bound(ideal, 10, 0.3, zeta=2)
+    assert risk.subset_penalty(10, 2, 1) == pytest.approx(4 * (1 + 2 * np.log(11) ** 0.5) ** 2)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"penalty": "cp"}, "aic"),
+        ({"zeta": 2}, "only to"),
+        ({"sigma": -1}, "sigma"),
+        ({"max_size": -1}, "max_size"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(ValueError, match=message):
+        jaxagg.select_subset(*problem(0, 20, 5), **options)
