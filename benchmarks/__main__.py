@@ -13,7 +13,7 @@ import jax  # noqa: E402
 import numpy as np  # noqa: E402
 from threadpoolctl import threadpool_info  # noqa: E402
 
-SUITES = ["combining", "yang", "accuracy", "forecasts", "denoising", "selection"]
+SUITES = ["combining", "yang", "accuracy", "forecasts", "denoising", "selection", "scaling"]
 
 blas = ", ".join(f"{pool['internal_api']} {pool.get('architecture')}" for pool in threadpool_info())
 print(

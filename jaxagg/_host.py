@@ -82,24 +82,26 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(THREADS, thread_name_prefix="jaxagg")
 
 
-def threaded(task: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+def threaded(task: Callable[[Any], Any], items: Sequence[Any], label: str = "") -> Iterator[Any]:
     """`map` on a few threads, in order, at full precision, and never far ahead of its consumer.
 
     Whole tasks keep cores busier than XLA's threads do on operations that fit in the cache, and
-    they overlap copies with computation.
+    they overlap transfers with computation. Tasks take the local devices in turn, unless the
+    caller has set a default device. With a `label`, a long job shows progress.
     """
     if len(items) == 1 or threading.current_thread().name.startswith("jaxagg"):
         yield from map(task, items)
         return
-    device = jax.config.values["jax_default_device"]
+    chosen = jax.config.values["jax_default_device"]
+    devices = jax.local_devices() if chosen is None else [chosen]
 
-    def guarded(item: Any) -> Any:
-        with full_precision(), jax.default_device(device):
+    def guarded(number: int, item: Any) -> Any:
+        with full_precision(), jax.default_device(devices[number % len(devices)]):
             return task(item)
 
     running: deque[Future[Any]] = deque()
-    for item in items:
-        running.append(_pool(os.getpid()).submit(guarded, item))
+    for numbered in enumerate(progress(items, label) if label and len(items) > 256 else items):
+        running.append(_pool(os.getpid()).submit(guarded, *numbered))
         if len(running) > 2 * THREADS:
             yield running.popleft().result()
     while running:

@@ -1,7 +1,10 @@
 """Conventions that every kernel shares."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -16,6 +19,17 @@ def dot(a: ArrayLike, b: ArrayLike) -> Array:
 def contract(a: Array, b: Array, a_axis: int, b_axis: int) -> Array:
     """Like `dot` over any one axis of each, without a transpose, which is slow on the CPU."""
     return jnp.tensordot(a, b, (a_axis, b_axis), precision=jax.lax.Precision.HIGHEST)
+
+
+def spread(x: Array, devices: tuple[Any, ...] | None) -> Array:
+    """Asks the compiler to divide the last axis among the devices, evenly or not."""
+    if devices is None:
+        return x
+    mesh = jax.sharding.Mesh(
+        np.array(devices), ("devices",), axis_types=(jax.sharding.AxisType.Auto,)
+    )
+    places = jax.sharding.PartitionSpec(*[None] * (x.ndim - 1), "devices")
+    return jax.lax.with_sharding_constraint(x, jax.sharding.NamedSharding(mesh, places))
 
 
 def floats(*values: ArrayLike) -> list[Array]:

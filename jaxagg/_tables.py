@@ -24,6 +24,8 @@ def _wrap(data: Any) -> Any:
     import narwhals as nw  # Deferred: it adds a fifth to the time of a first call on arrays.
 
     wrapped = nw.from_native(data, allow_series=True, pass_through=True)
+    if wrapped is data and hasattr(data, "column_names"):  # An Arrow record batch.
+        return nw.from_arrow(data, backend="pyarrow")
     if isinstance(wrapped, nw.LazyFrame):
         raise TypeError("Got a lazy frame. Collect it first.")
     return wrapped if isinstance(wrapped, nw.DataFrame | nw.Series) else None

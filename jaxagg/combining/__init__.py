@@ -2,6 +2,7 @@
 
 from jaxagg.combining.blend import Blend, LocalBlend
 from jaxagg.combining.comparison import Comparison, compare
-from jaxagg.combining.fitting import combine
+from jaxagg.combining.front import combine
+from jaxagg.combining.streaming import combine_batches
 
-__all__ = ["Blend", "Comparison", "LocalBlend", "combine", "compare"]
+__all__ = ["Blend", "Comparison", "LocalBlend", "combine", "combine_batches", "compare"]

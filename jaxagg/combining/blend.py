@@ -1,6 +1,6 @@
 """The results of `combine`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
@@ -138,6 +138,14 @@ class _Fitted(Displayed):
         result = np.concatenate(parts, axis=-1)
         # Sorting crossed quantiles never raises their total pinball loss.
         return result if self.levels is None else np.sort(result.T)
+
+    def predict_batches(self, batches: Iterable[Any], **options: Any) -> Iterator[np.ndarray]:
+        """`predict` on each batch of predictions in turn, with the same keywords."""
+        for number, batch in enumerate(batches):
+            try:
+                yield self.predict(batch, **options)
+            except (ValueError, TypeError) as error:
+                raise type(error)(f"Batch {number}: {error}") from None
 
     def save(self, path: _storage.PathLike) -> None:
         """Writes the blend as JSON, for `jaxagg.load`. A failed save leaves an old file whole."""

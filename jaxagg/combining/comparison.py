@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxagg import _host, losses
@@ -135,6 +136,7 @@ def compare(
     }
     best = requests["best"]
     levels = losses.levels_of(best.options.loss)
+    predictions = np.asarray(predictions) if isinstance(predictions, jax.Array) else predictions
     inputs = read_inputs(predictions, y, sample_weight, groups, time, series, levels)
     if inputs.batched and levels is None:
         raise ValueError("compare takes one problem, not a batch. Call it on each.")

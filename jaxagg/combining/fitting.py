@@ -1,4 +1,4 @@
-"""The front door for combining."""
+"""Fits a request to inputs that are in memory."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from jaxagg import _host, losses, methods
 from jaxagg._tables import label_text
 from jaxagg.combining import gaps
 from jaxagg.combining.blend import Blend, LocalBlend
-from jaxagg.combining.inputs import Inputs, read_inputs
+from jaxagg.combining.inputs import Inputs
 from jaxagg.combining.series import Offsets, fit_series
 from jaxagg.combining.vetting import vet
 from jaxagg.methods.problem import Fit, Options
@@ -23,6 +23,14 @@ class Request(NamedTuple):
     method: methods.Method
     options: Options
     skip: bool
+
+    def why_not_one_pass(self) -> str:
+        """Why second moments are not enough for this request, or nothing if they are."""
+        if "batches" not in self.method.honours:
+            return f"The method {self.method.name!r} goes back over the rows."
+        if self.options.series:
+            return "Offsets by series need the residuals of a finished fit."
+        return "Only squared loss follows from moments." * (self.options.loss != losses.Squared())
 
 
 class Found(NamedTuple):
@@ -131,55 +139,3 @@ def fit_blend(inputs: Inputs, request: Request) -> Any:
             quiet = inputs.quiet or (i > 0 and not inputs.batched)
             parts.append(_fit_part(replace(part, quiet=quiet), request._replace(options=options)))
     return as_blend(_joined(parts), inputs, request)
-
-
-def combine(
-    predictions: Any,
-    y: Any,
-    method: str | methods.Method = "auto",
-    *,
-    loss: Any = "squared",
-    sample_weight: Any = None,
-    groups: Any = None,
-    time: Any = None,
-    series: Any = None,
-    max_models: int | None = None,
-    missing: str = "raise",
-    seed: int = 0,
-) -> Any:
-    """Finds weights that blend held-out predictions into a better one.
-
-    `y`, `sample_weight`, `groups`, `time` and `series` are a value per row, or a column's name.
-    A setting that the method cannot honour is refused.
-
-    Args:
-        predictions: (rows, candidates), held out or out-of-fold: an array, a pandas, polars or
-            Arrow table, or a dict of columns. (problems, rows, candidates) is a batch.
-        y: (rows,), or (problems, rows) for a batch.
-        method: a name, or a configured object from `jaxagg.methods`.
-        loss: "squared", "absolute", "huber", "pinball", an object from `jaxagg.losses`, or an
-            elementwise JAX function of (predictions, y). With several pinball levels, the
-            predictions may be (levels, rows, candidates).
-        sample_weight: not negative. Rows of weight 0 are left out.
-        groups: labels of rows that no split may part.
-        time: dates or numbers. Splits then never look ahead, whatever the order of the rows.
-        series: labels of series that share the weights, and get an offset each.
-        max_models: the most candidates that may get weight.
-        missing: "skip" fills each gap with its row's mean, here and at `predict`.
-        seed: the same seed gives the same result.
-
-    Returns:
-        A `Blend`, or a `LocalBlend` for "local".
-
-    >>> predictions = {"low": [0, 1, 2, 3], "high": [4, 5, 6, 7]}
-    >>> combine(predictions, [1, 2, 3, 4], "convex")
-    Blend by convex: 2 of 2 candidates
-    candidate  weight  own loss
-    low        0.7500         1
-    high       0.2500         9
-    """
-    request = check_request(method, loss, max_models, missing, seed, series=series is not None)
-    levels = losses.levels_of(request.options.loss)
-    return fit_blend(
-        read_inputs(predictions, y, sample_weight, groups, time, series, levels), request
-    )

@@ -3,30 +3,32 @@
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from jaxagg._tables import Table, label_text
+from jaxagg.methods.shards import Shards
 
 
 @dataclass(frozen=True)
 class Inputs:
     """The user's data as arrays with a leading axis of problems, not yet checked for gaps."""
 
-    predictions: np.ndarray
+    predictions: Any  # An array, or `Shards`.
     y: np.ndarray
-    weight: np.ndarray | None
-    groups: np.ndarray | None  # Hashes of the labels, with -1 for a blank.
-    time: np.ndarray | None  # Ranks, likewise.
-    series: np.ndarray | None  # Places in `series_labels`, likewise.
-    series_labels: Any
-    series_column: str | None
     names: tuple[str, ...]
     named: bool
-    batched: bool
-    index: Any
+    weight: np.ndarray | None = None
+    groups: np.ndarray | None = None  # Hashes of the labels, with -1 for a blank.
+    time: np.ndarray | None = None  # Places in `time_labels`, likewise.
+    series: np.ndarray | None = None  # Places in `series_labels`, likewise.
+    time_labels: Any = None
+    series_labels: Any = field(default_factory=lambda: np.array([]))
+    series_column: str | None = None
+    batched: bool = False
+    index: Any = None
     first: int = 0  # The number of the first problem, when these are part of a batch.
     quiet: bool = False  # Whether the warnings about these columns have been given.
 
@@ -43,8 +45,8 @@ class Inputs:
         return "".join(words) + f" in problem {self.first + problem}" * self.batched
 
 
-def read_time(table: Table, time: Any, shape: tuple[int, ...]) -> np.ndarray:
-    """Each row's rank in time. Text is taken only where sorting it cannot mislead."""
+def read_time(table: Table, time: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The times and each row's rank. Text is taken only where sorting it cannot mislead."""
     labels, ranks = table.labels(time, shape, "time")
     if len(labels) and isinstance(labels[0], str | bytes):
         patterns = {re.sub(r"\d", "0", str(label)) for label in labels}
@@ -53,7 +55,7 @@ def read_time(table: Table, time: Any, shape: tuple[int, ...]) -> np.ndarray:
                 f"time holds text such as {str(labels[-1])!r}, whose order is ambiguous. "
                 "Convert it to dates or numbers."
             )
-    return ranks
+    return labels, ranks
 
 
 def _read_groups(table: Table, groups: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -81,13 +83,15 @@ def read_inputs(
         "series": series,
     }
     names = table.names_without(roles)
-    values = table.numbers(names, "predictions")
-    if values.ndim not in (2, 3) or values.size == 0:
+    shards = Shards.of(predictions)
+    values: Any = shards or table.numbers(names, "predictions")
+    if len(values.shape) not in (2, 3) or 0 in values.shape:
         raise ValueError(
             "predictions must be (rows, candidates) or (problems, rows, candidates), with at "
             f"least one of each, but has shape {values.shape}."
         )
-    shape, batched = values.shape[:-1], values.ndim == 3
+    shape = values.shape[1:2] if shards else values.shape[:-1]
+    batched = len(shape) == 2
     if batched and levels is not None and len(values) != len(levels):
         raise ValueError(f"Expected ({len(levels)} levels, rows, candidates), not {values.shape}.")
     if batched and levels is None and series is not None:
@@ -98,6 +102,7 @@ def read_inputs(
     labels, codes = (
         (np.array([]), None) if series is None else table.labels(series, shape, "series")
     )
+    times, ranks = (None, None) if time is None else read_time(table, time, shape)
     inputs = Inputs(
         predictions=values,
         y=np.broadcast_to(target, shape),
@@ -105,7 +110,8 @@ def read_inputs(
         if sample_weight is None
         else table.per_row(sample_weight, shape, "sample_weight"),
         groups=None if groups is None else _read_groups(table, groups, shape),
-        time=None if time is None else read_time(table, time, shape),
+        time=ranks,
+        time_labels=times,
         series=codes,
         series_labels=labels,
         series_column=series if isinstance(series, str) else None,

@@ -49,9 +49,9 @@ class Offsets(NamedTuple):
 def _error_scales(problem: Problem, codes: np.ndarray) -> np.ndarray:
     """Each series' weighted mean of its rows' median absolute error."""
     tiles, usable = problem.tiles, problem.usable[0]
-    blocks = [slice(start, start + tiles.shape[1]) for start in tiles.starts]
     errors = (
-        np.abs(tiles.predictions[0, rows][:, usable] - tiles.y[0, rows, None]) for rows in blocks
+        np.abs(tiles.predictions[0, rows][:, usable] - tiles.y[0, rows, None])
+        for rows in tiles.spans
     )
     typical = np.concatenate([np.sort(block)[:, usable.sum() // 2] for block in errors])
     weight, totals = tiles.weight[0], np.bincount(codes, tiles.weight[0])

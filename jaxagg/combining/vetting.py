@@ -5,6 +5,7 @@ data searched for the cause.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ WILD = 1e3  # An error this many times both y's spread and the best error is a b
 LEAKED = 1e-5  # An error this small, over y's spread, is rounding.
 
 
-def _counted_rows(inputs: Inputs) -> np.ndarray:
+def counted_rows(inputs: Inputs) -> np.ndarray:
     """Leaves out rows of weight 0. A row that lacks a target or a label must be empty."""
     kept = np.ones(inputs.y.shape, bool) if inputs.weight is None else inputs.weight != 0
     faults = {"y is not finite": ~np.isfinite(inputs.y)}
@@ -42,30 +43,30 @@ def _counted_rows(inputs: Inputs) -> np.ndarray:
     return kept
 
 
-def _find_gaps(
+def find_gaps(
     inputs: Inputs, problem: int, kept: np.ndarray, suspect: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """One problem's empty rows and failed columns. Any other NaN or inf is refused."""
-    values, columns = inputs.predictions[problem], np.flatnonzero(suspect)
+    values, columns = inputs.predictions, np.flatnonzero(suspect)
     step = max(TILE_BYTES // (8 * len(columns)), 1)
-    blocks = [slice(start, start + step) for start in range(0, len(values), step)]
+    blocks = [slice(start, start + step) for start in range(0, len(kept), step)]
     chosen = slice(None) if suspect.all() else columns
-    empty, failed = np.zeros(len(values), bool), suspect.copy()
+    empty, failed = np.zeros(len(kept), bool), suspect.copy()
     for rows in blocks:
-        blank = np.isnan(values[rows, chosen]) | ~kept[rows, None]
+        blank = np.isnan(values[problem, rows][:, chosen]) | ~kept[rows, None]
         empty[rows] = blank.all(axis=1) & suspect.all()
         failed[chosen] &= blank.all(axis=0)
     empty |= ~kept
     for rows in blocks:
-        bad = ~(np.isfinite(values[rows, chosen]) | empty[rows, None] | failed[chosen])
+        bad = ~(np.isfinite(values[problem, rows][:, chosen]) | empty[rows, None] | failed[chosen])
         if bad.any():
             row, column = np.argwhere(bad)[0]
             row, column = rows.start + row, columns[column]
             raise ValueError(
-                f"Column {inputs.names[column]!r} is {values[row, column]}"
+                f"Column {inputs.names[column]!r} is {values[problem, row][column]}"
                 f"{inputs.place(problem, row)}. Fill it in, or drop that row or column."
                 + ' If candidates answer only some rows, pass missing="skip".'
-                * bool(np.isnan(values[row, column]))
+                * bool(np.isnan(values[problem, row][column]))
             )
     return empty, failed
 
@@ -86,17 +87,15 @@ def _survey(inputs: Inputs, kept: np.ndarray, options: Options) -> Problem:
 
 def _wild(problem: Problem) -> np.ndarray:
     """Candidates on another scale than y and the best candidate."""
-    losses, tiles = problem.losses, problem.tiles
+    losses = problem.losses
     best = losses.min(axis=1, keepdims=True)
     usual = np.maximum(best, np.where(problem.variance > 0, problem.variance, 1)[:, None])
     wild = losses > WILD**2 * usual
     # An outlier in y inflates every loss, so poor candidates are also judged on typical rows.
     for i in np.flatnonzero((~wild & (losses > 4 * np.maximum(best, usual / 2))).any(axis=1)):
-        rows = np.flatnonzero(tiles.weight[i])
-        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), 15), dtype=int)]
-        y = tiles.y[i, rows]
+        errors, y = problem.typical_rows(int(i))
         spread = np.sort(np.abs(y - np.sort(y)[len(y) // 2]))[-2]
-        typical = np.sort(np.abs(tiles.predictions[i, rows] - y[:, None]), axis=0)[len(y) // 2]
+        typical = np.where(problem.usable[i], np.sort(np.abs(errors), axis=0)[len(y) // 2], np.nan)
         if spread > 0:
             wild[i] |= (typical > WILD * max(spread, np.nanmin(typical))) & (
                 losses[i] > 4 * best[i]
@@ -132,18 +131,16 @@ def settle_loss(problem: Problem) -> Problem:
 
 
 def _vet_complete(inputs: Inputs, options: Options) -> tuple[Problem, np.ndarray]:
-    kept = _counted_rows(inputs)
+    kept = counted_rows(inputs)
     problem = _survey(inputs, kept, options)
     failed = np.zeros(problem.losses.shape, bool)
     if not problem.usable.all():
         before = kept.sum()
         for i in np.flatnonzero(~problem.usable.all(axis=1)).tolist():
-            empty, failed[i] = _find_gaps(inputs, i, kept[i], ~problem.usable[i])
+            empty, failed[i] = find_gaps(inputs, i, kept[i], ~problem.usable[i])
             kept[i] &= ~empty
         if kept.sum() < before:
             problem = _survey(inputs, kept, options)
-    if not problem.usable.any(axis=1).all():
-        raise ValueError("The predictions are too far from y to square. Check their units.")
     return problem, failed
 
 
@@ -162,25 +159,28 @@ def _wild_answers(inputs: Inputs) -> np.ndarray:
     )
 
 
+def with_gaps_filled(inputs: Inputs) -> tuple[Inputs, np.ndarray]:
+    """The inputs under `missing="skip"`, and the wild candidates that did not help to fill."""
+    inputs = replace(inputs, predictions=inputs.predictions[:, :])
+    wild = _wild_answers(inputs)
+    pooled = ~wild[:, None] & ~np.isinf(inputs.predictions)
+    return replace(inputs, predictions=fill_gaps(inputs.predictions, pooled)), wild
+
+
 def vet(inputs: Inputs, options: Options, skip: bool) -> Problem:
     """Leaves out empty rows, fills gaps if `skip`, and makes failed and wild columns unusable."""
-    wild = _wild_answers(inputs) if skip else np.zeros(inputs.predictions.shape[::2], bool)
-    if skip:
-        inputs = replace(
-            inputs,
-            predictions=fill_gaps(
-                inputs.predictions, ~wild[:, None] & ~np.isinf(inputs.predictions)
-            ),
-        )
+    inputs, wild = with_gaps_filled(inputs) if skip else (inputs, False)
     problem, failed = _vet_complete(inputs, options)
-    wild = (wild | _wild(problem) | ~problem.usable) & ~failed
-    problem.exclude(wild)
-    report(inputs, problem, failed, wild)
+    judge(inputs, problem, failed, wild)
     return settle_loss(problem)
 
 
-def report(inputs: Inputs, problem: Problem, failed: np.ndarray, wild: np.ndarray) -> None:
-    """Warns of the columns that were left out, and of any that look leaked."""
+def judge(inputs: Inputs, problem: Problem, failed: np.ndarray, wild: Any = False) -> None:
+    """Excludes wild columns, and warns of them, of failed ones, and of any that look leaked."""
+    if not problem.usable.any(axis=1).all():
+        raise ValueError("The predictions are too far from y to square. Check their units.")
+    wild = (wild | _wild(problem) | ~problem.usable) & ~failed
+    problem.exclude(wild)
     _report(inputs, failed, "all NaN, like a failed model. Weight set to 0.")
     _report(inputs, wild, f"errors over {WILD:.0f} times too large. Weight set to 0.")
     leaked = problem.losses < LEAKED**2 * problem.variance[:, None]

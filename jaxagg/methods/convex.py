@@ -33,13 +33,12 @@ def screen(problem: Problem) -> tuple[Solution, np.ndarray]:
     losses = problem.losses
     problems = np.arange(len(losses))[:, None]
     columns = np.argsort(losses, axis=1, kind="stable")[:, :NARROW].astype(np.int32)
-    eps = float(np.finfo(problem.tiles.dtype).eps)
     for _ in range(MAX_ROUNDS):
         inside = run(solve_simplex, problem.gram(columns), None, problem.usable[problems, columns])
         weights, solved = np.zeros_like(losses), np.zeros(losses.shape, bool)
         weights[problems, columns], solved[problems, columns] = inside.weights, True
         gradient = problem.gradient(weights)
-        solution, ranking = run(_review, weights, gradient, losses, solved, eps=eps)
+        solution, ranking = run(_review, weights, gradient, losses, solved, eps=problem.eps)
         if solution.converged.all():
             return solution, ranking
         if not fits(weights, LARGEST_SET).all():
@@ -50,7 +49,7 @@ def screen(problem: Problem) -> tuple[Solution, np.ndarray]:
         columns = ranking[:, : max(size, NARROW)]
     descent = run(start_descent, solution, gradient, losses)
     for _ in range(MAX_STEPS):
-        descent = run(descend, descent, problem.gradient(descent.trial), losses, eps=eps)
+        descent = run(descend, descent, problem.gradient(descent.trial), losses, eps=problem.eps)
         if descent.best.converged.all():
             break
     return descent.best, np.argsort(-descent.best.weights, axis=1)

@@ -148,7 +148,7 @@ class Local:
     """
 
     name: ClassVar[str] = "local"
-    honours: ClassVar[frozenset[str]] = frozenset()
+    honours: ClassVar[frozenset[str]] = frozenset({"batches"})
     guard: bool = True
 
     def fit(self, problem: Problem) -> Fit:

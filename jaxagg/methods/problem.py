@@ -46,6 +46,21 @@ def _errors(tile: Tile, scale: Array) -> Array:
     return jnp.moveaxis(replace(tile, factor=(tile.factor > 0) * scale).errors(), tile.axis, 0)
 
 
+def units_of(y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, ...]:
+    """y made finite, its mean, a power of two near 1 over its range, and its variance so scaled."""
+    kept = weight > 0
+    anchor = np.take_along_axis(y, kept.argmax(axis=1)[:, None], axis=1)
+    y = y if kept.all() else np.where(kept, y, anchor)
+    offsets = y - anchor
+    spread = np.abs(offsets).max(axis=1)
+    scale = np.ldexp(1.0, -np.frexp(np.where(spread > 0, spread, anchor[:, 0]))[1])
+    offsets *= scale[:, None]
+    weighted = weight * offsets
+    mean = weighted.sum(axis=1)
+    variance = np.maximum(np.einsum("pr,pr->p", weighted, offsets) - mean**2, 0)
+    return y, anchor[:, 0] + mean / scale, scale, variance
+
+
 class Options(NamedTuple):
     """The settings of `combine` that reach a method."""
 
@@ -64,6 +79,8 @@ class Problem:
     """
 
     tiles: Tiles
+    scale: np.ndarray
+    eps: float  # The relative precision of a pass.
     losses: np.ndarray
     whole_gram: np.ndarray | None  # Of all columns, if they are few; 0 for unusable ones.
     centre: np.ndarray  # The mean of y, in its own units.
@@ -82,31 +99,15 @@ class Problem:
         options: Options,
     ) -> "Problem":
         """Makes the first pass. NaN or inf in a row that counts makes a loss infinite."""
-        kept = weight > 0
-        anchor = np.take_along_axis(y, kept.argmax(axis=1)[:, None], axis=1)
-        y = y if kept.all() else np.where(kept, y, anchor)
-        offsets = y - anchor
-        spread = np.abs(offsets).max(axis=1)
-        scale = np.ldexp(1.0, -np.frexp(np.where(spread > 0, spread, anchor[:, 0]))[1])
-        offsets *= scale[:, None]
-        mean = np.vecdot(weight, offsets)
-        variance = np.maximum(np.vecdot(weight * offsets, offsets) - mean**2, 0)
+        y, centre, scale, variance = units_of(y, weight)
         tiles, everything = (
             Tiles(predictions, y, weight, scale),
             np.ones(predictions.shape[::2], bool),
         )
         gram = tiles.sum(_gram, everything) if everything.shape[1] <= NARROW else None
         losses = tiles.sum(_mean_squares, everything) if gram is None else gram.diagonal(0, 1, 2)
-        centre = anchor[:, 0] + mean / scale
-        return cls(
-            tiles,
-            np.where(np.isnan(losses), np.inf, losses),
-            gram,
-            centre,
-            variance,
-            splitting,
-            options,
-        )
+        losses, eps = np.where(np.isnan(losses), np.inf, losses), float(np.finfo(tiles.dtype).eps)
+        return cls(tiles, scale, eps, losses, gram, centre, variance, splitting, options)
 
     def derived(self, predictions: np.ndarray, y: np.ndarray, **changes: Any) -> "Problem":
         """The same rows and candidates with other values, and any new `splitting` or `options`."""
@@ -125,11 +126,6 @@ class Problem:
     def usable(self) -> np.ndarray:
         """(problems, candidates): which candidates may have weight."""
         return np.isfinite(self.losses)
-
-    @property
-    def scale(self) -> np.ndarray:
-        """A power of two near 1 over y's range."""
-        return self.tiles.scale
 
     @property
     def is_squared(self) -> bool:
@@ -159,6 +155,13 @@ class Problem:
         objective, scale = self.objective[1], self.scale[:, None]
         padded = _host.pad(errors * scale, objective.y.shape[1])
         return _host.run(working_residuals, objective, padded)[:, : errors.shape[1]] / scale
+
+    def typical_rows(self, problem: int) -> tuple[np.ndarray, np.ndarray]:
+        """The errors and the y of a few rows from all over one problem, in any common units."""
+        rows = np.flatnonzero(self.tiles.weight[problem])
+        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), 15), dtype=int)]
+        y = self.tiles.y[problem, rows]
+        return self.tiles.predictions[problem, rows] - y[:, None], y
 
     def stages(self, shuffles: int, padded: int) -> Stages:
         """ARM's orders of the rows, as (problems, orders, ...) arrays, and the rows' weights."""
@@ -201,12 +204,12 @@ class Problem:
     def errors(self) -> np.ndarray:
         """(problems, padded rows, candidates): all errors, for methods that revisit rows."""
         problems, height, size = self.tiles.shape
-        rows = height * _host.bucket(len(self.tiles.starts), 16)
+        rows = height * _host.bucket(len(self.tiles.spans), 16)
         errors = _host.aligned((problems, rows, size), self.tiles.dtype)
-        errors[:, len(self.tiles.starts) * height :] = 0
+        errors[:, self.tiles.spans[-1].stop :] = 0
         parts = self.tiles.map(_errors, self.usable, self.scale.astype(errors.dtype))
-        for start, part in zip(self.tiles.starts, parts, strict=True):
-            errors[:, start : start + height] = part
+        for span, part in zip(self.tiles.spans, parts, strict=True):
+            errors[:, span] = part[:, : span.stop - span.start]
         return errors
 
 

@@ -33,6 +33,36 @@ class Summary(NamedTuple):
         """How many equally weighted rows would be as informative."""
         return self.moments[..., -1, -1].sum(axis=1) ** 2 / self.squared_weight
 
+    def rebased(self, factor: float, shift: float) -> "Summary":
+        """With errors and y multiplied by `factor`, and then `shift` added to y."""
+        factors = np.append(np.full(self.features.shape[2] - 1, factor), 1)
+        with np.errstate(invalid="ignore", over="ignore"):  # Unvetted columns may have overflowed.
+            moments, features = self.moments * (factors * factors[:, None]), self.features * factors
+            for array in (moments, moments.mT, features):
+                array[..., -2] += shift * array[..., -1]
+        return self._replace(moments=moments, features=features)
+
+    def coarsened(self, factor: int) -> "Summary":
+        """With every `factor` consecutive folds made one."""
+        if factor == 1:
+            return self
+        folds = self.moments.shape[1]
+        merged = np.add.reduceat(self.moments, range(0, folds, factor), axis=1)
+        return self._replace(moments=_host.pad(merged, folds, axis=1), fold=self.fold // factor)
+
+    def merge(self, other: "Summary") -> "Summary":
+        """The summary of both sets of one problem's rows, in the same units. It uses this up."""
+        with np.errstate(invalid="ignore"):
+            sums = [a + b for a, b in zip(self[:2], other[:2], strict=True)]
+        pairs, own = list(zip(self[2:], other[2:], strict=True)), self.ticket.size
+        kept = _lowest(np.hstack([self.ticket, other.ticket]), SAMPLE_ROWS)[0]
+        if own < SAMPLE_ROWS:
+            return Summary(*sums, *(np.concatenate(pair, axis=1)[:, kept] for pair in pairs))
+        evicted = np.setdiff1d(np.arange(own), kept, assume_unique=True)
+        for old, new in pairs:  # Late in a stream few rows change, so the sample is not copied.
+            old[:, evicted] = new[:, kept[kept >= own] - own]
+        return Summary(*sums, *self[2:])
+
     def take(self, columns: np.ndarray) -> "Summary":
         """Some (problems, k) candidates."""
         last = np.arange(-2, 0) + self.features.shape[2]
@@ -50,11 +80,11 @@ def _fold_grams(tile: Tile, target: Array, root: Array, order: Array, ends: Arra
     return fold_grams(jnp.concatenate([errors, extra], axis=1)[order], ends, float)
 
 
-def lowest(ticket: np.ndarray) -> np.ndarray:
+def _lowest(ticket: np.ndarray, count: int) -> np.ndarray:
     """(problems, sampled rows): where the lowest tickets are."""
-    if ticket.shape[1] <= SAMPLE_ROWS:
+    if ticket.shape[1] <= count:
         return np.broadcast_to(np.arange(ticket.shape[1]), ticket.shape)
-    return np.sort(np.argpartition(ticket, SAMPLE_ROWS, axis=1)[:, :SAMPLE_ROWS], axis=1)
+    return np.sort(np.argpartition(ticket, count, axis=1)[:, :count], axis=1)
 
 
 def tickets(numbers: np.ndarray, weight: np.ndarray, seed: int) -> np.ndarray:
@@ -69,6 +99,7 @@ def summarise(
     fold: np.ndarray,
     folds: int,
     ticket: np.ndarray,
+    sampled: int = SAMPLE_ROWS,
 ) -> Summary:
     """One pass over the tiles, given each row's fold and ticket."""
     target, height = (tiles.y - centre[:, None]) * tiles.scale[:, None], tiles.shape[1]
@@ -81,7 +112,7 @@ def summarise(
         return *(_host.pad(x, height) for x in padded), ends
 
     moments = tiles.sum(_fold_grams, usable, row_arguments=row_arguments)
-    chosen = np.arange(len(fold))[:, None], lowest(ticket)
+    chosen = np.arange(len(fold))[:, None], _lowest(ticket, min(sampled, SAMPLE_ROWS))
     weight = tiles.weight[chosen]
     features = np.ones((*weight.shape, usable.shape[1] + 2))
     with np.errstate(over="ignore", invalid="ignore"):
@@ -90,5 +121,5 @@ def summarise(
         ]
     features[..., :-2] = np.where((weight > 0)[..., None] & usable[:, None], errors, 0)
     features[..., -2] = target[chosen]
-    squared_weight = np.vecdot(tiles.weight, tiles.weight)
+    squared_weight = np.square(tiles.weight).sum(axis=1)
     return Summary(moments, squared_weight, features, weight, fold[chosen], ticket[chosen])

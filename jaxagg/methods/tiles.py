@@ -1,5 +1,6 @@
-"""Passes over a host array of predictions, in tiles of rows that fit in the cache."""
+"""Passes over predictions, in tiles of rows that fit in the cache."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -12,8 +13,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxagg import _host
+from jaxagg.methods.shards import Shards
 
-TILE_BYTES = 2**22
+TILE_BYTES, ACCELERATOR_TILE_BYTES = 2**22, 2**29
 SMALL_ENTRIES = 2**19  # Below this a pass costs little more than its dispatch.
 
 
@@ -62,7 +64,9 @@ def _apply(
     def one(tile: Tile, columns: Array | None, *args: Any) -> Any:
         return kernel(tile if columns is None else tile.take(columns), *args)
 
-    values = lax.dynamic_slice(block.buffer, (block.offset,), (math.prod(shape),)).reshape(shape)
+    values = lax.dynamic_slice(block.buffer.ravel(), (block.offset,), (math.prod(shape),)).reshape(
+        shape
+    )
     y, y_rest, factor = block.row_data
     return _host.each_problem(one)(Tile(values, y, y_rest, factor, usable, axis), columns, *args)
 
@@ -75,22 +79,35 @@ class Tiles:
     """
 
     def __init__(
-        self, predictions: np.ndarray, y: np.ndarray, weight: np.ndarray, scale: np.ndarray
+        self, predictions: Any, y: np.ndarray, weight: np.ndarray, scale: np.ndarray
     ) -> None:
         problems, rows, size = predictions.shape
-        small = problems == 1 and rows * size <= SMALL_ENTRIES
+        self.predictions, self.y, self.weight, self.scale = predictions, y, weight, scale
+        self.shards: Any = predictions.blocks if isinstance(predictions, Shards) else None
+        small = problems == 1 and rows * size <= SMALL_ENTRIES and not self.shards
         wide = small or not np.can_cast(predictions.dtype, np.float32)
         self.dtype = _host.widest() if wide else np.dtype(np.float32)
+        device = jax.local_devices()[0]
+        edges = [*(self.shards or [0]), rows]
         if small:
             height = max(_host.bucket(rows), 4096 if size <= 128 else 256)
         else:
-            fits = max(TILE_BYTES // (size * self.dtype.itemsize), 64)
-            height = min(_host.bucket(rows, 8), _host.bucket(fits + 1, 4))
+            budget = TILE_BYTES if device.platform == "cpu" else ACCELERATOR_TILE_BYTES
+            fits = max(budget // (size * self.dtype.itemsize), 64)
+            height = min(_host.bucket(edges[1], 8), _host.bucket(fits + 1, 4))
         self.shape = (problems, height, size)
-        self.predictions, self.y, self.weight = predictions, y, weight
-        self.scale = scale
-        self.by_column = not small and abs(predictions.strides[1]) < abs(predictions.strides[2])
-        self.starts = range(0, rows, height)
+        self.by_column = not (small or self.shards) and bool(
+            np.less(*np.abs(predictions.strides[1:]))
+        )
+        self.spans = [
+            slice(start, min(start + height, stop))
+            for first, stop in itertools.pairwise(edges)
+            for start in range(first, stop, height)
+        ]
+        # Host data stays on an accelerator between passes only if it fits with room to spare.
+        self._resident = 2 * predictions.nbytes < (device.memory_stats() or {}).get(
+            "bytes_limit", 0
+        )
         self._kept: dict[int, _Block] = {}
 
     def _window(self, start: int) -> tuple[np.ndarray, int] | None:
@@ -116,11 +133,24 @@ class Tiles:
         tile[:, :rows], tile[:, rows:] = source, 0
         return buffer
 
-    def _block(self, start: int) -> _Block:
-        if start in self._kept:
-            return self._kept[start]
-        rows = slice(start, start + self.shape[1])
-        source, y = self.predictions[:, rows], self.y[:, rows]
+    def _on_device(self, rows: slice) -> tuple[Array, int]:
+        """The shard that holds a tile, and its offset there. A short last tile is padded."""
+        first = max(first for first in self.shards if first <= rows.start)
+        shard, start, short = (
+            self.shards[first],
+            rows.start - first,
+            self.shape[1] - rows.stop + rows.start,
+        )
+        return (
+            (jnp.pad(shard[start:], [(0, short), (0, 0)]), 0)
+            if short
+            else (shard, start * self.shape[2])
+        )
+
+    def _block(self, rows: slice) -> _Block:
+        if rows.start in self._kept:
+            return self._kept[rows.start]
+        source, y = self.predictions[:, rows if not self.shards else slice(0)], self.y[:, rows]
         if source.itemsize > self.dtype.itemsize:  # Centre before rounding, never after.
             source, y = source - y[..., None], np.zeros_like(y)
         row_data = _host.aligned((3, *self.shape[:2]), self.dtype)
@@ -128,20 +158,22 @@ class Tiles:
         row_data[..., y.shape[1] :] = 0
         filled[0], filled[2] = y, np.sqrt(self.weight[:, rows]) * self.scale[:, None]
         filled[1] = y - filled[0]
-        window = self._window(start)
+        window = self._on_device(rows) if self.shards else self._window(rows.start)
         buffer, offset = window or (self._copy(source), 0)
-        block = _Block(buffer, np.int32(offset), row_data)
-        if jax.default_backend() != "cpu":
-            block = self._kept[start] = jax.device_put(block)
-        elif window or start in (self.starts[0], self.starts[-1]):
-            self._kept[start] = block
+        block = _Block(buffer, np.int64(offset), row_data)
+        if self._resident and not self.shards:
+            block = self._kept[rows.start] = jax.device_put(block)
+        elif window or rows in (self.spans[0], self.spans[-1]):
+            self._kept[rows.start] = block
         return block
 
     def take(self, columns: np.ndarray) -> "Tiles":
         """Tiles of a copy of (problems, k) columns, or these if that is all of them in order."""
         if columns.shape[1] == self.shape[2] and (columns == np.arange(self.shape[2])).all():
             return self
-        if len(columns) > 1:
+        if self.shards:
+            part = self.predictions.take(columns[0])
+        elif len(columns) > 1:
             part = np.take_along_axis(self.predictions, columns[:, None], 2)
         elif self.by_column:
             part = self.predictions.mT[:, columns[0]].mT
@@ -164,14 +196,14 @@ class Tiles:
             return self.take(columns).map(kernel, np.take_along_axis(usable, columns, 1), *args)
         stored = (problems, size, height) if self.by_column else self.shape
 
-        def apply(start: int) -> Any:
-            block, more = self._block(start), row_arguments(slice(start, start + height))
+        def apply(rows: slice) -> Any:
+            block, more = self._block(rows), row_arguments(rows)
             result = _apply(
                 kernel, stored, int(self.by_column), block, usable, columns, *args, *more
             )
             return jax.tree.map(np.asarray, result)
 
-        return _host.threaded(apply, self.starts)
+        return _host.threaded(apply, self.spans, "pass over the rows")
 
     def sum(self, kernel: Callable[..., Any], *args: Any, **options: Any) -> np.ndarray:
         """The sum of what `map` yields, accumulated in float64."""

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import dot, floats, regression_inputs
+from jaxagg._numerics import dot, floats, regression_inputs, spread
 from jaxagg.mixing.densities import Errors, Gaussian, as_densities
 
 BLOCK = 20  # Rows per step. A triangular product this small is cheaper than a cumulative sum.
@@ -170,7 +170,7 @@ def arm_weights(
     return _mix(lambda rows: residuals[rows], estimate, y, size, log_prior, errors, sigma)
 
 
-@partial(jax.jit, static_argnames="errors")
+@partial(jax.jit, static_argnames=("errors", "devices"))
 def net_weights(
     predictions: ArrayLike,
     y: ArrayLike,
@@ -179,6 +179,7 @@ def net_weights(
     log_prior: ArrayLike | None = None,
     errors: Errors = Gaussian(),
     sigma: ArrayLike | None = None,
+    devices: tuple[Any, ...] | None = None,
 ) -> Array:
     """`arm_weights(predictions @ net.T, y)`, in memory that does not grow with the rows.
 
@@ -187,6 +188,7 @@ def net_weights(
         y: (rows,).
         net: (points, candidates) coefficients, such as `l1_lattice(candidates, resolution)`.
         log_prior, errors, sigma: as for `arm_weights`, with the points as candidates.
+        devices: a tuple of devices to divide the points among.
 
     Returns:
         (points,) weights. The mixture's coefficients are `weights @ net`.
@@ -197,7 +199,7 @@ def net_weights(
         raise ValueError(f"net must have shape (points, {predictions.shape[1]}), not {net.shape}.")
     # y is subtracted before the product, since candidates may sit at 1e6 +- 1.
     features = jnp.column_stack([y[:, None] - predictions, y])
-    coefficients = jnp.vstack([net.T, 1 - net.sum(axis=1)])
+    coefficients = spread(jnp.vstack([net.T, 1 - net.sum(axis=1)]), devices)
     return _mix(
         lambda rows: dot(features[rows], coefficients),
         partial(net_sigma, features, coefficients),

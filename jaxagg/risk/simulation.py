@@ -1,14 +1,14 @@
 """The risk of any estimator, by simulation."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import floats
+from jaxagg._numerics import floats, spread
 
 BATCH_ENTRIES = 2**18
 
@@ -26,10 +26,12 @@ def monte_carlo(
     mu: ArrayLike,
     sigma: ArrayLike = 1.0,
     draws: int = 1000,
+    devices: tuple[Any, ...] | None = None,
 ) -> SimulatedRisk:
     """The mean of |estimator(mu + sigma z) - mu|^2, summed over all of `mu`.
 
-    Draws are vmapped in batches, so memory does not grow with their number.
+    Draws are vmapped in batches, so memory does not grow with their number. Each batch is
+    divided among `devices`, if given, with the same result.
     """
     mu, sigma = floats(mu, sigma)
     if draws < 2:
@@ -46,7 +48,7 @@ def monte_carlo(
 
     def merge(batch: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         count, mean, squares = state
-        numbers = batch * size + jnp.arange(size)
+        numbers = spread(batch * size + jnp.arange(size), devices)
         losses, counted = jax.vmap(loss)(numbers), numbers < draws
         count += counted.sum()
         new_mean = mean + (losses - mean).sum(where=counted) / count

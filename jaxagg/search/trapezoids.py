@@ -4,7 +4,7 @@ A trapezoid covers adjacent columns, down to the digital line c + round(slope * 
 is a whole number. Its lines are few enough to follow all at once, a column at a time.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -51,9 +51,7 @@ def best_partition(costs: ArrayLike, penalty: ArrayLike) -> Partition:
     # Lines are indexed by c modulo `size`. One that leaves the image starts afresh on its far side.
     intercepts = jnp.arange(size, dtype=jnp.int32)
 
-    def advance(
-        state: tuple[Array, Array], data: tuple[Array, ...]
-    ) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
+    def advance(state: tuple[Array, Array], data: tuple[Array, ...]) -> Any:
         (excess, since), (column, cost, offset, rise) = state, data
         shifted = intercepts + (offset % size)[:, None]
         height = jnp.where(shifted < size, shifted, shifted - size)
@@ -71,13 +69,16 @@ def best_partition(costs: ArrayLike, penalty: ArrayLike) -> Partition:
 
     fresh = jnp.full((offsets.shape[1], size), jnp.inf, costs.dtype)
     columns, rises = jnp.arange(width, dtype=jnp.int32), jnp.diff(offsets, axis=0, prepend=0)
-    _, (steps, slope, intercept, since) = lax.scan(
+    found: Any = lax.scan(
         advance, (fresh, jnp.zeros(fresh.shape, jnp.int32)), (columns, costs.T, offsets, rises)
     )
 
-    def retrace(end: Array, column: Array) -> tuple[Array, tuple[Array, Array]]:
+    steps, slope, intercept, since = found[1]
+
+    def retrace(end: Array, column: Array) -> Any:
         height, starts = (intercept[end] + offsets[column, slope[end]]) % size, since[end] == column
         return jnp.where(starts, column - 1, end), (height, starts)
 
-    _, (heights, starts) = lax.scan(retrace, columns[-1], columns, reverse=True)
+    found = lax.scan(retrace, columns[-1], columns, reverse=True)
+    heights, starts = found[1]
     return Partition(heights, starts, steps.sum())
