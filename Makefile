@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint notebooks docs bench accelerator
 
 demo: $(VENV)/.sklearn
 	$(BIN)/python notebooks/quickstart.py
@@ -15,8 +15,19 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+notebooks: $(VENV)/.dev
+	$(BIN)/jupyter execute --inplace --timeout 600 notebooks/*.ipynb
+
+docs: $(VENV)/.dev
+	$(BIN)/pdoc --docformat google --output-directory build/api jaxagg jaxagg.plot jaxagg.sklearn
+
+# The subset benchmarks also need R with its leaps package.
 bench: $(VENV)/.bench
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(SUITES)
+
+# Installs JAX's CUDA build and PyTorch if there is an NVIDIA card. On a TPU: make .venv/.tpu first.
+accelerator: $(if $(shell command -v nvidia-smi),$(VENV)/.cuda $(VENV)/.gpu-peers)
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(MAKE) test bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

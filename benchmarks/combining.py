@@ -75,8 +75,8 @@ def main():
         f"convex, absolute loss, 20,000 x 200 ({excess:.0e} above it)", seconds(ours), "HiGHS", peer
     )
 
-    header("work", "input", "extra peak memory, compilation included")
-    setup = "import jaxagg\nfrom benchmarks.data import library\n"
+    header("work", "input", "extra peak memory, after a first small call")
+    setup = "import jaxagg\nfrom benchmarks.data import library\njaxagg.combine(*library(99, 3))\n"
     for method in ["convex", "greedy", "auto", "arm"]:
         call = f"jaxagg.combine(P, y, '{method}')"
         extra = peak_megabytes(setup + "P, y = library(100_000, 1000)", call)

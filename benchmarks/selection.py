@@ -1,6 +1,7 @@
 """Speed of `select_subset` against R's leaps and abess, and of `fit_horizon`."""
 
 import itertools
+import shutil
 import subprocess
 import tempfile
 from functools import partial
@@ -12,7 +13,7 @@ from skimage.restoration import denoise_nl_means
 from sklearn.datasets import load_diabetes
 
 import jaxagg
-from benchmarks.harness import header, row, seconds, versus
+from benchmarks.harness import header, row, seconds, show, versus
 
 LEAPS = """
 suppressMessages(library(leaps))
@@ -61,6 +62,9 @@ def subsets(rng):
     for name, X, Y, size in cases:
         call = partial(jaxagg.select_subset, X, Y, max_size=size)
         assert np.all(call().exact)
+        if shutil.which("Rscript") is None:
+            row(f"exact, {name}", show(seconds(call)), "R is not installed", "", "")
+            continue
         versus(
             f"exact, {name}, sizes up to {size}", seconds(call), "leaps", leaps_seconds(X, Y, size)
         )

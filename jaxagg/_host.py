@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 ALIGNMENT = 64  # XLA shares a CPU buffer that starts on such a boundary, and copies any other.
-THREADS = min((os.cpu_count() or 1) + 1, 8)
+THREADS = min((os.cpu_count() or 1) + 2, 8)
 
 
 def widest() -> np.dtype:
@@ -93,7 +93,8 @@ def threaded(task: Callable[[Any], Any], items: Sequence[Any], label: str = "") 
         yield from map(task, items)
         return
     chosen = jax.config.values["jax_default_device"]
-    devices = jax.local_devices() if chosen is None else [chosen]
+    # Naming the only device would be harmless, but would compile everything a second time.
+    devices = jax.local_devices() if chosen is None and jax.local_device_count() > 1 else [chosen]
 
     def guarded(number: int, item: Any) -> Any:
         with full_precision(), jax.default_device(devices[number % len(devices)]):

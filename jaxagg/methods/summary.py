@@ -61,7 +61,7 @@ class Summary(NamedTuple):
         evicted = np.setdiff1d(np.arange(own), kept, assume_unique=True)
         for old, new in pairs:  # Late in a stream few rows change, so the sample is not copied.
             old[:, evicted] = new[:, kept[kept >= own] - own]
-        return Summary(*sums, *self[2:])
+        return Summary._make([*sums, *self[2:]])
 
     def take(self, columns: np.ndarray) -> "Summary":
         """Some (problems, k) candidates."""

@@ -43,6 +43,17 @@ def optimality_gap(weights: Array, gradient: Array, usable: Array) -> Array:
     return 2 * (weights * (gradient - jnp.where(usable, gradient, jnp.inf).min())).sum()
 
 
+@jax.custom_batching.custom_vmap
+def _any_problem(unfinished: Array) -> Array:
+    """One flag for a whole batch. With one each, XLA would copy every tableau at each step."""
+    return unfinished
+
+
+@_any_problem.def_vmap
+def _any_problem_vmap(size: int, batched: list[bool], unfinished: Array) -> tuple[Array, bool]:
+    return _any_problem(unfinished.any()), False
+
+
 @jax.jit
 def solve_simplex(
     gram: ArrayLike, linear: ArrayLike | None = None, usable: ArrayLike | None = None
@@ -93,7 +104,8 @@ def solve_simplex(
         free ^= at
         left = jnp.where(at, jnp.where(enters, -1, 1), tableau[moved])
         right = left / jnp.where(enters, pivot, tableau[moved, moved])
-        entering = jnp.where(enters, steepest(slope, free), entering)
+        weights = jnp.where(entering < 0, state.weights, weights)  # Done, but its batch is not.
+        entering = jnp.where(enters & (entering >= 0), steepest(slope, free), entering)
         keep = 1 - at.astype(gram.dtype)
         return _State(tableau, keep, left, right, weights, slope, free, entering, steps + 1)
 
@@ -105,7 +117,7 @@ def solve_simplex(
     slope = (row + linear)[vertex] - (row + linear)
     zeros, start = jnp.zeros(size, gram.dtype), first.astype(gram.dtype)
     end = lax.while_loop(
-        lambda state: (state.entering >= 0) & (state.steps < 100 + 10 * size),
+        lambda state: _any_problem(state.entering >= 0) & (state.steps < 100 + 10 * size),
         step,
         _State(
             *(tableau, zeros + 1, zeros, zeros, start, slope),

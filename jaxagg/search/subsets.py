@@ -7,6 +7,8 @@ from jax import Array, lax
 
 from jaxagg._numerics import contract, dot
 
+LIKELY = 64
+
 
 def _dependent(dtype: jnp.dtype) -> float:
     """A column with less than this squared norm outside a subset's span is within it."""
@@ -87,6 +89,7 @@ class Moves(NamedTuple):
     drop: Array  # The slot.
     swapped: Array
     swap: Array  # The slot, and the column that takes it.
+    likely: Array  # The columns that would help most, whose Gram rows may soon be wanted.
 
 
 def best_moves(rows: Array, cross: Array, members: Array, present: Array) -> Moves:
@@ -112,4 +115,5 @@ def best_moves(rows: Array, cross: Array, members: Array, present: Array) -> Mov
     return Moves(
         *(rss, rss - gains.max(), jnp.argmax(gains), rss + losses.min(), jnp.argmin(losses)),
         *(rss + changes[slot], jnp.stack([slot, jnp.argmax(regained[slot])])),
+        lax.top_k(gains.astype(jnp.float32), min(LIKELY, len(cross)))[1],
     )

@@ -7,19 +7,20 @@ import numpy as np
 from jax import Array
 
 from jaxagg import _host
-from jaxagg._numerics import dot
+from jaxagg._numerics import contract
 from jaxagg.search.subsets import Moves, best_moves
 from jaxagg.selection.records import Records
 
 PATIENCE = 6  # Sizes tried beyond the best so far.
+FETCHED = 24
 BETTER = 1 - 1e-9
 
 _best_moves = jax.jit(best_moves)
 
 
 @jax.jit
-def _gram_row(columns: Array, j: Array) -> Array:
-    return dot(columns[:, j], columns)
+def _gram_rows(columns: Array, chosen: Array) -> Array:
+    return contract(columns[:, chosen], columns, 0, 0)
 
 
 class Walk:
@@ -29,19 +30,23 @@ class Walk:
         self.columns, self.cross, self.records = columns, cross.astype(columns.dtype), records
         self.response, self.rss = np.array([response]), records.rss[response]
         self._rows: dict[int, np.ndarray] = {}
+        self._likely: list[int] = []
         self._settled: dict[int, tuple[list[int], Moves]] = {}
 
     def _look(self, members: list[int]) -> Moves:
-        slots = max(_host.bucket(len(members)), 32)
+        slots = _host.bucket(max(len(members), 16))
         rows = _host.aligned((slots, len(self.cross)), self.cross.dtype)
         for slot, j in enumerate(members):
-            if j not in self._rows:
-                self._rows[j] = np.asarray(_gram_row(self.columns, j))
+            if j not in self._rows:  # Several rows cost one pass over the dictionary, as one does.
+                wanted = np.resize([j, *(k for k in self._likely if k not in self._rows)], FETCHED)
+                found = np.asarray(_gram_rows(self.columns, wanted))
+                self._rows.update(zip(wanted.tolist(), found, strict=True))
             rows[slot] = self._rows[j]
         padded = _host.pad(np.array(members, np.int32), slots)
-        return jax.device_get(
-            _best_moves(rows, self.cross, padded, np.arange(slots) < len(members))
-        )
+        found = _best_moves(rows, self.cross, padded, np.arange(slots) < len(members))
+        moves = Moves._make(map(np.asarray, found))
+        self._likely = moves.likely.tolist()
+        return moves
 
     def settle(self, members: list[int]) -> None:
         """Swaps until no swap helps, then drops columns for as long as that sets records."""

@@ -1,0 +1,53 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import jaxagg
+from jaxagg import plot
+from tests.reference import library
+
+P, Y = library(100, 3)
+NAMES = ["$x_1$", r"$\oops$", "_hidden"]
+COLUMNS = dict(zip(NAMES, P.T, strict=True))
+
+
+@pytest.fixture
+def ax():
+    plt.switch_backend("agg")
+    figure, ax = plt.subplots()
+    yield ax
+    figure.canvas.draw()  # This raises if a name is parsed as mathematics.
+    plt.close(figure)
+
+
+def test_weights(ax):
+    blend = jaxagg.combine(COLUMNS, Y, "mean")
+    assert plot.weights(blend, ax) is ax
+    np.testing.assert_allclose([bar.get_width() for bar in ax.patches], 1 / 3)
+    assert {label.get_text().replace(r"\$", "$") for label in ax.get_yticklabels()} == set(NAMES)
+
+
+def test_size_path(ax):
+    blend = jaxagg.combine(COLUMNS, Y, max_models=3)
+    np.testing.assert_array_equal(
+        plot.size_path(blend, ax).lines[0].get_ydata(), blend.details["path"]
+    )
+    with pytest.raises(ValueError, match="max_models"):
+        plot.size_path(jaxagg.combine(COLUMNS, Y))
+
+
+def test_comparison(ax):
+    result = jaxagg.compare(COLUMNS, Y, {r"$\oops$": "convex"}, folds=3)
+    assert sorted(result.plot(ax).lines[0].get_xdata()) == sorted(result.differences.values())
+
+
+def test_weights_over_time(ax):
+    _, history = jaxagg.online.update(jaxagg.online.init(), COLUMNS, Y)
+    assert len(plot.weights_over_time(history, ax).get_legend().get_texts()) == 3
+
+
+def test_denoised_and_risk_curves(ax):
+    result = jaxagg.denoise(Y, "bayes")
+    np.testing.assert_array_equal(plot.denoised(Y, result, ax).lines[1].get_ydata(), result.signal)
+    plot.risk_curves([1, 2], {"risk": [1, 2]}, {"bound": 3}, ax)
+    assert ax.lines[-1].get_linestyle() == "--"
