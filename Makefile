@@ -16,7 +16,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 
 notebooks: $(VENV)/.dev
-	$(BIN)/jupyter execute --inplace --timeout 600 notebooks/*.ipynb
+	TQDM_DISABLE=1 $(BIN)/jupyter execute --inplace --timeout 600 notebooks/*.ipynb
 
 docs: $(VENV)/.dev
 	$(BIN)/pdoc --docformat google --output-directory build/api jaxagg jaxagg.plot jaxagg.sklearn

@@ -13,7 +13,16 @@ import jax  # noqa: E402
 import numpy as np  # noqa: E402
 from threadpoolctl import threadpool_info  # noqa: E402
 
-SUITES = ["combining", "yang", "accuracy", "forecasts", "denoising", "selection", "scaling"]
+SUITES = [
+    "combining",
+    "yang",
+    "accuracy",
+    "forecasts",
+    "denoising",
+    "selection",
+    "scaling",
+    "shapes",
+]
 
 blas = ", ".join(f"{pool['internal_api']} {pool.get('architecture')}" for pool in threadpool_info())
 print(

@@ -71,7 +71,13 @@ def models(features):
             boosting(max_iter=60, max_depth=d, min_samples_leaf=10, random_state=0)
             for d in (1, 3, 6)
         ),
-        MLPRegressor((24,), alpha=0.3, learning_rate_init=0.01, max_iter=40, random_state=0),
+        MLPRegressor(
+            hidden_layer_sizes=(24,),
+            alpha=0.3,
+            learning_rate_init=0.01,
+            max_iter=40,
+            random_state=0,
+        ),
     ]
 
 

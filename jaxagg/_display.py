@@ -7,7 +7,7 @@ from typing import NamedTuple
 MAX_ROWS = 20
 
 
-class Summary(NamedTuple):
+class Listing(NamedTuple):
     """A title over a table, whose first column is text."""
 
     title: str
@@ -22,13 +22,13 @@ def _cell(value: object) -> str:
 
 
 class Displayed:
-    """Gives a result with `_summary` its text and HTML forms."""
+    """Gives a result with `_listing` its text and HTML forms."""
 
-    def _summary(self) -> Summary:
+    def _listing(self) -> Listing:
         raise NotImplementedError
 
     def _cells(self) -> tuple[str, list[list[str]], str]:
-        title, header, rows = self._summary()
+        title, header, rows = self._listing()
         cells = [[_cell(value) for value in row] for row in [header, *rows[:MAX_ROWS]]]
         return title, cells, f"... and {len(rows) - MAX_ROWS} more" * (len(rows) > MAX_ROWS)
 

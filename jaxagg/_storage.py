@@ -34,7 +34,7 @@ def write(path: PathLike, kind: str, fields: Mapping[str, Any]) -> None:
     record = {"format": f"jaxagg.{kind}", "version": VERSION, **fields}
     text = json.dumps(_plain(record), allow_nan=False, indent=1) + "\n"
     target = Path(path).resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    draft = target.with_name(f"{target.name[:100]}.{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("x", encoding="utf-8") as file:
             if target.exists():

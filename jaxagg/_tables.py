@@ -121,6 +121,12 @@ def label_text(labels: np.ndarray) -> list[str]:
 def _as_labels(data: Any, label: str) -> np.ndarray:
     """An array of anything, with None, NaN or NaT for blanks."""
     wrapped = _wrap(data)
+    if label == "time" and wrapped is not None and not _is_frame(wrapped):
+        import narwhals as nw
+
+        if nw.is_ordered_categorical(wrapped):
+            places = {x: i for i, x in enumerate(wrapped.cat.get_categories().to_list())}
+            return np.array([places.get(x, np.nan) for x in wrapped.to_list()])
     array = np.asarray(data if wrapped is None else wrapped.to_numpy())
     if array.dtype == object:
         blank = array != array if wrapped is None or _is_frame(wrapped) else wrapped.is_null()
@@ -160,8 +166,23 @@ class Table:
 
     def names_without(self, roles: Mapping[str, Any]) -> list[str] | None:
         """The columns that are left once the arguments that name a column have taken theirs."""
+        for role, value in roles.items():
+            several = self.keys and isinstance(value, list | tuple) and 0 < len(value) < 4
+            if isinstance(value, int) or (
+                several and all(isinstance(x, str) and x in (self.keys or ()) for x in value)
+            ):
+                raise TypeError(f"{role} must be one value per row, or one column's name as text.")
         taken = {n: self.column(n, role) for role, n in roles.items() if isinstance(n, str)}
-        return None if self.keys is None else [name for name in self.keys if name not in taken]
+        if self.keys is None:
+            return None
+        # pandas stores its index among the columns of an Arrow table or a Parquet file.
+        schema = getattr(getattr(self.data, "to_native", dict)(), "schema", None)
+        stored = (getattr(schema, "pandas_metadata", None) or {}).get("index_columns", [])
+        return [
+            n
+            for n in self.keys
+            if n not in taken and n not in stored and not n.startswith("__index_level_")
+        ]
 
     @property
     def ndim(self) -> int:
@@ -200,7 +221,7 @@ class Table:
             if len(used):
                 values[:, present] = self.numbers([*wanted[present]], "The input")
             return values, slice(None)
-        values = self.numbers(None if self.keys is None else [*self.keys], "The input")
+        values = self.numbers(self.names_without({}), "The input")
         if values.ndim < 2 or (*values.shape[:-2], values.shape[-1]) != (*problems, len(names)):
             shape = ", ".join(map(str, [*problems, "rows", len(names)]))
             raise ValueError(
@@ -233,7 +254,8 @@ class Table:
         if array.shape not in (shape, (*shape, 1), *([] if role == "y" else [shape[-1:]])):
             raise ValueError(
                 f"{role} has shape {array.shape}, but the rows need {shape}. Rows come first and "
-                "columns last: if the input is transposed, pass its transpose."
+                "columns last: if the input is transposed, pass its transpose. For a single row "
+                "pass [row]."
             )
         check_paired(self.index, value, role)
         return array.reshape(shape) if array.ndim > 1 else np.broadcast_to(array, shape)
@@ -260,54 +282,3 @@ class Table:
             return np.fromiter(distinct, object), codes
         labels, codes[present] = np.unique(values, return_inverse=True)
         return labels, codes
-
-
-def check_finite(values: np.ndarray, labels: Sequence[str]) -> None:
-    """Refuses a matrix with NaN or inf, by its column's label and its row."""
-    if not np.isfinite(values).all():
-        row, column = np.argwhere(~np.isfinite(values))[0]
-        raise ValueError(
-            f"{labels[column]} is {values[row, column]} at row {row}. Fill it in, or drop the row."
-        )
-
-
-def read_design(
-    X: Any, y: Any, least_rows: int, several: bool = False
-) -> tuple[np.ndarray, np.ndarray, tuple[str, ...], bool]:
-    """Finite features and their float64 target, the features' names, and whether they had any.
-
-    With `several`, y may be (rows, responses). Rows that are empty on both sides are left out.
-    """
-    table = Table.read(X)
-    names = table.names_without({"y": y})
-    values = table.numbers(names, "X")
-    if values.ndim != 2 or not values.shape[1]:
-        raise ValueError(f"X must be (rows, features), not {values.shape}.")
-    extra = () if isinstance(y, str) or not several else as_numbers(y, "y").shape[1:2]
-    shape = (len(values), *extra) if extra > (1,) else (len(values),)
-    target = table.per_row(y, shape, "y").astype(float)
-    columns = target.reshape(len(target), -1 if len(target) else 1)
-    empty = np.isnan(columns).all(axis=1)
-    empty[empty] = np.isnan(values[empty]).all(axis=1)
-    labels = tuple(names or map(str, range(values.shape[1])))
-    for array, titles in [
-        (values, [f"Column {n!r}" for n in labels]),
-        (columns, ["y"] * columns.shape[1]),
-    ]:
-        check_finite(np.where(empty[:, None], 0, array) if empty.any() else array, titles)
-    if empty.any():
-        values, target = values[~empty], target[~empty]
-    if len(values) < least_rows:
-        raise ValueError(f"Too few rows: {len(values)}, where at least {least_rows} are needed.")
-    return values, target, labels, names is not None
-
-
-def read_new_design(
-    X: Any, names: Sequence[str], named: bool, used: Sequence[int] | None = None
-) -> np.ndarray:
-    """The finite (rows, used) features to predict from."""
-    used = range(len(names)) if used is None else used
-    values, columns = Table.read(X).match(names, named, used)
-    values = values[:, columns]
-    check_finite(values, [f"Column {names[j]!r}" for j in used])
-    return values

@@ -11,10 +11,10 @@ import numpy as np
 from jax import Array
 
 from jaxagg import _host
-from jaxagg._display import Displayed, Summary
+from jaxagg._display import Displayed, Listing
+from jaxagg._features import read_design, read_new_design
 from jaxagg._host import check_count
 from jaxagg._numerics import contract, dot
-from jaxagg._tables import read_design, read_new_design
 from jaxagg.methods.lattices import LEAST_PARTICLES, section_3_prior
 from jaxagg.mixing.additive import BASES, basis_functions, series_candidates
 from jaxagg.mixing.arm import Stages
@@ -150,10 +150,10 @@ class AdditiveFit(Displayed):
         """(rows,): the intercept plus the components."""
         return self.intercept + self.components(X).sum(axis=1)
 
-    def _summary(self) -> Summary:
+    def _listing(self) -> Listing:
         shares = ", ".join(f"{name} {weight:.2f}" for name, weight in self.weights.items())
         rows = [(self.names[j], self.spread[j]) for j in np.argsort(-self.spread)]
-        return Summary(f"Additive fit; weight by aggregate: {shares}", ["feature", "sd"], rows)
+        return Listing(f"Additive fit; weight by aggregate: {shares}", ["feature", "sd"], rows)
 
 
 def fit_additive(

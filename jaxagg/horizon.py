@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from jaxagg import _host
-from jaxagg._display import Displayed, Summary
+from jaxagg._display import Displayed, Listing
+from jaxagg._features import check_finite
 from jaxagg._numerics import NORMAL_MEDIAN
-from jaxagg._tables import as_numbers, check_finite
+from jaxagg._tables import as_numbers
 from jaxagg.search import best_partition
 
 MAX_ROUNDS = 20
@@ -34,9 +35,9 @@ class HorizonFit(Displayed):
     starts: np.ndarray
     sigma: float
 
-    def _summary(self) -> Summary:
+    def _listing(self) -> Listing:
         rows = [*zip(["above", "below"], self.levels, strict=True), ("sigma", self.sigma)]
-        return Summary(f"Horizon of {len(self.starts)} trapezoids", ["", "level"], rows)
+        return Listing(f"Horizon of {len(self.starts)} trapezoids", ["", "level"], rows)
 
 
 def _fitted_levels(sums: np.ndarray, heights: np.ndarray) -> tuple[float, float]:

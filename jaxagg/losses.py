@@ -100,7 +100,12 @@ class _Custom(Loss, static=True):
 
     def of_errors(self, errors: Any, y: Any) -> Array:
         predictions, y = jnp.broadcast_arrays(y + errors, y)
-        values = self.function(predictions, y)
+        try:
+            values = self.function(predictions, y)
+        except jax.errors.JAXTypeError as error:
+            raise TypeError(
+                "A loss must be written with jax.numpy, to be differentiated."
+            ) from error
         if jnp.shape(values) != y.shape:
             raise ValueError("loss(predictions, y) must give one value per prediction, not a mean.")
         return values

@@ -1,5 +1,6 @@
 """The front door for online combining: `init`, then `update` as outcomes arrive."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -10,8 +11,8 @@ import numpy as np
 from jax import Array
 
 from jaxagg import _host, _storage
-from jaxagg._display import Displayed, Summary
-from jaxagg._tables import Table
+from jaxagg._display import Displayed, Listing
+from jaxagg._tables import Table, listed
 from jaxagg.mixing.online import (
     AFTER,
     Memory,
@@ -29,6 +30,12 @@ SERIES_BLOCK, BLOCK_ENTRIES = 128, 2**18
 MAX_DELAY = 10_000
 
 
+def _refuse_inf(values: np.ndarray, labels: Sequence[str], batched: bool) -> None:
+    for series, row, column in np.argwhere(np.isinf(values))[:1]:
+        place = f"row {row}" + f" of series {series}" * batched
+        raise ValueError(f"{labels[column]} is infinite at {place}. Use NaN for a gap.")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class History(Displayed):
     """What `update` forecast before it saw each outcome. Many series add a leading axis.
@@ -43,13 +50,13 @@ class History(Displayed):
     weights: np.ndarray | None
     names: tuple[str, ...]
 
-    def _summary(self) -> Summary:
+    def _listing(self) -> Listing:
         title = f"Online forecasts of shape {self.forecasts.shape}"
         means = (
             () if self.weights is None else self.weights.reshape(-1, len(self.names)).mean(axis=0)
         )
         rows = sorted(zip(self.names, map(float, means), strict=False), key=lambda row: -row[1])
-        return Summary(title, ["candidate", "mean weight"], rows)
+        return Listing(title, ["candidate", "mean weight"], rows)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,6 +110,7 @@ class Learner(Displayed):
     def predict(self, predictions: Any) -> np.ndarray:
         """Forecasts for rows whose outcomes are not yet known. NaN where no candidate answers."""
         learner, values = _admit(self, Table.read(predictions), {})
+        _refuse_inf(values, [f"Column {name!r}" for name in learner.names], learner.batched)
         present = ~np.isnan(values)
         forecasts = np.vecdot(learner._weights(present), np.where(present, values, 0))
         return np.where(present.any(axis=-1), forecasts, np.nan)[
@@ -113,10 +121,10 @@ class Learner(Displayed):
         """Writes the state as JSON. `jaxagg.load` resumes it exactly."""
         _storage.write(path, self.kind, vars(self))
 
-    def _summary(self) -> Summary:
+    def _listing(self) -> Listing:
         means = np.atleast_2d(self.weights).mean(axis=0).tolist()
         rows = sorted(zip(self.names, means, strict=True), key=lambda row: -row[1])
-        return Summary(f"Online blend by {self.rule}", ["candidate", "weight"], rows)
+        return Listing(f"Online blend by {self.rule}", ["candidate", "weight"], rows)
 
 
 def init(rule: str = "mlpol", *, forgetting: float = 1.0, delay: int = 0) -> Learner:
@@ -130,7 +138,9 @@ def init(rule: str = "mlpol", *, forgetting: float = 1.0, delay: int = 0) -> Lea
     return Learner(rule, forgetting, delay)
 
 
-def _admit(learner: Learner, table: Table, roles: dict[str, Any]) -> tuple[Learner, np.ndarray]:
+def _admit(
+    learner: Learner, table: Table, roles: dict[str, Any], welcome: Sequence[str] = ()
+) -> tuple[Learner, np.ndarray]:
     """The learner with room for any newcomers, and (series, rows, candidates) predictions."""
     names = table.names_without(roles)
     if learner.state is None:
@@ -143,8 +153,10 @@ def _admit(learner: Learner, table: Table, roles: dict[str, Any]) -> tuple[Learn
         state = {"own": [], "shared": np.zeros((2, series)), "errors": [], "weights": []}
         learner = replace(learner, named=names is not None, batched=batched, state=state)
         names = names or list(map(str, range(values.shape[-1])))
-    elif not learner.named or not roles:  # Without outcomes, a new column may be anything.
+    elif not learner.named or not roles:  # `predict` ignores other columns, as a blend does.
         names = None
+    elif strangers := [n for n in names or () if n not in (*learner.names, *map(str, welcome))]:
+        raise ValueError(f"New columns: {listed(strangers)}. Drop them, or name them in newcomers.")
     if newcomers := [name for name in names or () if name not in learner.names]:
         room = [(0, 0), (0, len(newcomers)), (0, 0)]
         blanks = {"own": 0, "errors": np.nan, "weights": 0}
@@ -163,15 +175,21 @@ def _advance(rule: Rule, state: OnlineState, values: Array, y: Array, keep: bool
 
 
 def update(
-    learner: Learner, predictions: Any, y: Any, *, keep_weights: bool = True
+    learner: Learner,
+    predictions: Any,
+    y: Any,
+    *,
+    newcomers: Sequence[str] = (),
+    keep_weights: bool = True,
 ) -> tuple[Learner, History]:
     """Forecasts each row in turn from earlier outcomes alone, then learns from its own.
 
     Args:
         learner: from `init`, an earlier `update`, or `jaxagg.load`.
         predictions: (rows, candidates) in time order, or (series, rows, candidates). NaN marks a
-            candidate that is absent. A frame may leave out columns, and add newcomers.
+            candidate that is absent. A frame may also leave out its column.
         y: (rows,), (series, rows), or a column's name. NaN marks an outcome that is never known.
+        newcomers: the names of any columns that join as candidates now.
         keep_weights: whether the history has every row's weights, which are as large as the input.
 
     >>> learner, history = update(init(), {"a": [1, 2, 3], "b": [3, 4, 5]}, [1, 2, 3])
@@ -179,7 +197,7 @@ def update(
     [2.0, 2.0, 3.0]
     """
     table = Table.read(predictions)
-    learner, values = _admit(learner, table, {"y": y})
+    learner, values = _admit(learner, table, {"y": y}, newcomers)
     series, rows, size = values.shape
     outcomes = table.per_row(y, (series, rows) if learner.batched else (rows,), "y").reshape(
         series, rows
@@ -204,10 +222,8 @@ def update(
             block[here], y[here] = values[there], outcomes[there]
             block[count:] = block[:, real:] = np.nan
             if np.isinf(block).any() or np.isinf(y).any():
-                place = np.argwhere(np.isinf(block).any(axis=2) | np.isinf(y))[0] + (first, start)
-                raise ValueError(
-                    f"Row {place[1]} of series {place[0]} holds inf. Use NaN for a gap."
-                )
+                _refuse_inf(outcomes[..., None], ["y"], learner.batched)
+                _refuse_inf(values, [f"Column {name!r}" for name in learner.names], learner.batched)
             state, found, used = _advance(rule, state, block, y, keep_weights)
             forecasts[there] = np.asarray(found)[here]
             if weights is not None:

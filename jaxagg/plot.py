@@ -117,6 +117,7 @@ def risk_curves(
         [*risks, *bounds],
     )
     ax.set(**{"ylabel": "risk", **settings})
+    ax.tick_params("x", which="minor", labelbottom=False)
     return ax
 
 

@@ -60,7 +60,8 @@ def test_saving_and_resuming_with_a_newcomer_changes_nothing(rule, delay, tmp_pa
     online.update(start, frame[:77].drop(columns=3), "y")[0].save(tmp_path / "state.json")
     learner = jaxagg.load(tmp_path / "state.json")
     whole, rest = (
-        online.update(*x, "y")[1].forecasts for x in [(start, frame), (learner, frame[77:])]
+        online.update(*x, "y", newcomers=[3])[1].forecasts
+        for x in [(start, frame), (learner, frame[77:])]
     )
     np.testing.assert_allclose(rest, whole[77:], atol=1e-12)
     assert learner.predict(frame[76:77]).shape == (1,)
@@ -92,9 +93,12 @@ def test_many_series_are_each_on_their_own_scale(rule):
 
 def test_refusals():
     learner, _ = online.update(online.init(), P, Y)
+    named, _ = online.update(online.init(), {"a": Y}, Y)
     for call, message in [
         (lambda: online.update(learner, P[:, :3], Y), r"shape \(rows, 4\)"),
-        (lambda: online.update(learner, P, np.r_[Y[:-1], np.inf]), "Row 199.*inf"),
+        (lambda: online.update(learner, P, np.r_[Y[:-1], np.inf]), "y is infinite at row 199"),
+        (lambda: learner.predict([[0, np.inf, 0, 0]]), "'1' is infinite at row 0"),
+        (lambda: online.update(named, {"a": Y, "day": Y}, Y), "'day'.*newcomers"),
         (lambda: online.init("hedge"), "mlpol"),
         (lambda: online.init(forgetting=0), "forgetting"),
     ]:

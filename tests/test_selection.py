@@ -78,6 +78,11 @@ def test_an_orthonormal_dictionary_is_hard_thresholding(x64):
     )
 
 
+def test_a_float32_basis_is_still_proved_at_once():
+    X = np.asarray(search.dictionary(256, "cosines"))
+    assert jaxagg.select_subset(X, 9 * X[:, 3], sigma=1, intercept=False, budget=0).exact
+
+
 def test_a_redundant_dictionary_with_unknown_noise():
     X = np.asarray(search.dictionary(256, "spikes", "cosines", "haar"))
     np.testing.assert_allclose(X @ X.T, 3 * np.eye(256), atol=1e-4)
@@ -126,3 +131,15 @@ def test_theorem_8(x64):
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         jaxagg.select_subset(*problem(0, 20, 5), **options)
+
+
+@pytest.mark.parametrize("giant", [1e6, 1e10])
+@pytest.mark.parametrize("sigma", [None, 1])
+def test_a_giant_effect_does_not_hide_the_others(giant, sigma):
+    *columns, noise = np.random.default_rng(0).normal(size=(6, 200))
+    X = np.column_stack(columns)
+    rest = 3 * X[:, 1] - 2 * X[:, 3] + noise
+    found, plain = (jaxagg.select_subset(X, k * X[:, 0] + rest, sigma=sigma) for k in (giant, 99))
+    assert found.support.tolist() == [0, 1, 3]
+    np.testing.assert_allclose(found.rss[1:], plain.rss[1:], rtol=1e-4)
+    np.testing.assert_allclose(found.coef - plain.coef, [giant - 99, 0, 0, 0, 0], atol=1e-4)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxagg import _storage
-from jaxagg._display import Displayed, Summary
+from jaxagg._display import Displayed, Listing
 from jaxagg._tables import Table
 from jaxagg.combining.gaps import fill_gaps
 from jaxagg.combining.series import Offsets
@@ -106,6 +106,10 @@ class _Fitted(Displayed):
             if not (finite := np.isfinite(block)).all():
                 for *problem, row, j in np.argwhere(~finite & needed)[:1]:
                     place = f"row {start + row}" + "".join(f" in problem {i}" for i in problem)
+                    if self.skipped is not None:
+                        raise ValueError(
+                            f"No candidate answers at {place}, or one is inf. Drop it."
+                        )
                     raise ValueError(
                         f"Column {self.names[columns[j]]!r} has weight, but is not finite at "
                         f'{place}. Fill it in, drop the row, or fit with missing="skip".'
@@ -151,7 +155,7 @@ class _Fitted(Displayed):
         """Writes the blend as JSON, for `jaxagg.load`. A failed save leaves an old file whole."""
         _storage.write(path, self.kind, vars(self))
 
-    def _summary(self) -> Summary:
+    def _listing(self) -> Listing:
         weights, intercept = self._constant()
         title = f"Blend by {self.method}: {len(self.used)} of {len(self.names)} candidates"
         if weights.ndim == 2:
@@ -161,7 +165,7 @@ class _Fitted(Displayed):
         weight, loss = (np.atleast_2d(x).mean(axis=0) for x in (weights, self.losses))
         order = np.argsort(-np.abs(weight), kind="stable")[: np.count_nonzero(weight)]
         rows = [(self.names[j], f"{weight[j]:.4f}", loss[j]) for j in order]
-        return Summary(
+        return Listing(
             title,
             ["candidate", "weight" if self.kind == "blend" else "base weight", "own loss"],
             rows,

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxagg import _host, losses
-from jaxagg._display import Displayed, Summary
+from jaxagg._display import Displayed, Listing
 from jaxagg.combining.fitting import Request, check_request, fit_blend
 from jaxagg.combining.inputs import Inputs, read_inputs
 from jaxagg.combining.vetting import vet
@@ -40,7 +40,7 @@ class Comparison(Displayed):
 
         return jaxagg.plot.comparison(self, ax)
 
-    def _summary(self) -> Summary:
+    def _listing(self) -> Listing:
         rows = []
         for name in sorted(self.losses, key=self.losses.__getitem__):
             difference, error = self.differences[name], self.standard_errors[name]
@@ -61,7 +61,7 @@ class Comparison(Displayed):
                 )
             )
         header = ["method", "loss", "minus best", "standard error", "verdict"]
-        return Summary("Cross-validated loss, against the best single candidate", header, rows)
+        return Listing("Cross-validated loss, against the best single candidate", header, rows)
 
 
 def _splits(

@@ -63,7 +63,7 @@ def check_request(
             f"The method {chosen.name!r} cannot honour {option}. These can: {', '.join(able)}."
         )
     return Request(
-        chosen, Options(loss, max_models, wanted.get("series", False), seed), missing == "skip"
+        chosen, Options(loss, max_models, wanted.get("series", False), int(seed)), missing == "skip"
     )
 
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxagg import _host
-from jaxagg._display import Displayed, Summary
+from jaxagg._display import Displayed, Listing
 from jaxagg._tables import as_numbers, like
 from jaxagg.denoising import borders, noise, rules
 from jaxagg.wavelets.filters import positive_axes, taps
@@ -34,9 +34,9 @@ class Denoised(Displayed):
     sigma: Any
     method: str
 
-    def _summary(self) -> Summary:
+    def _listing(self) -> Listing:
         rows = [("shape", np.shape(self.signal)), ("mean sigma", float(np.mean(self.sigma)))]
-        return Summary(f"Denoised by {self.method}", ["", ""], rows)
+        return Listing(f"Denoised by {self.method}", ["", ""], rows)
 
 
 def _signal_axes(shape: tuple[int, ...], axes: Any, channels: tuple[int, ...]) -> tuple[int, ...]:

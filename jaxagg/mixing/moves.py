@@ -30,7 +30,7 @@ class Particles(NamedTuple):
     squares: Array  # (2, particles): the variance stage's mean, and the mixed rows' sum so far.
 
 
-class Moments(NamedTuple):
+class Products(NamedTuple):
     """What a step needs of the two stages. Against errors, not predictions, to keep digits."""
 
     errors: tuple[Array, Array]  # Each is predictions.T @ (predictions - y)
@@ -84,7 +84,7 @@ def _log_uniform_chance(value: Array, top: Array | int) -> Array:
 
 
 def move(
-    key: Array, particles: Particles, moments: Moments, prior: Prior, steps: Array
+    key: Array, particles: Particles, moments: Products, prior: Prior, steps: Array
 ) -> Particles:
     """Metropolis-Hastings steps that leave ARM's current posterior unchanged.
 

@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from jaxagg._numerics import contract, dot
 from jaxagg.mixing.arm import Stages
-from jaxagg.mixing.moves import Moments, Particles, Prior, classes, draw, move
+from jaxagg.mixing.moves import Particles, Prior, Products, classes, draw, move
 
 ISLANDS = 4
 ROWS, GRAM_ROWS = 16, 128  # Rows per step, in reweighting and in Gram matrices.
@@ -181,7 +181,7 @@ def _run(
 
         mixed = add_blocks(products, state.mixed, sweep.pending, start, sweep.position + 1)
         rows = state.rows + sweep.pending.sum()
-        moments = Moments((fixed[0], mixed[0]), jnp.stack([fixed[1], mixed[1]]), rows, floor)
+        moments = Products((fixed[0], mixed[0]), jnp.stack([fixed[1], mixed[1]]), rows, floor)
         keys = jax.random.split(jax.random.fold_in(key, state.number))
         parents = _resample(keys[0], sweep.log_weights)
         chosen = Particles(index[:, parents], z[:, parents], sweep.squares[:, parents])

@@ -4,13 +4,19 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from jaxagg._numerics import floats
-from jaxagg.risk.quadrature import unit_rule
 
 DECAY = 26.0  # Integrals stop where their integrand has fallen by exp(-DECAY).
+
+
+def _unit_rule(points: int, dtype: DTypeLike) -> tuple[np.ndarray, np.ndarray]:
+    """Gauss-Legendre nodes and weights for integrals over [0, 1]."""
+    nodes, weights = np.polynomial.legendre.leggauss(points)
+    return np.asarray((nodes + 1) / 2, dtype), np.asarray(weights / 2, dtype)
 
 
 def _plain(n: Array, norm2: Array) -> Array:
@@ -22,7 +28,7 @@ def _plain(n: Array, norm2: Array) -> Array:
     slack = jnp.sqrt(jnp.maximum(1 - 2 * DECAY * norm2 / rate / rate, 0))
     end = lax.stop_gradient(jnp.minimum(2 * DECAY / rate / (1 + slack), 1))
     total = jnp.zeros_like(end)
-    for node, weight in zip(*unit_rule(16, n.dtype), strict=True):
+    for node, weight in zip(*_unit_rule(16, n.dtype), strict=True):
         s = end * node
         total += weight * jnp.exp((n - 1) * jnp.log1p(-s) - norm2 * s * (1 - s / 2))
     return 2 + (n - 2) * (norm2 * end) * total
@@ -37,7 +43,7 @@ def _log1p_less_x(x: Array) -> Array:
 
 def _angle_integral(n: Array, tilt: Array, shift: Array) -> Array:
     """int cos(a)^(n - 2) exp(tilt sin(a) - shift) da over a half turn, around its peak."""
-    nodes, weights = unit_rule(48, n.dtype)
+    nodes, weights = _unit_rule(48, n.dtype)
     peak = jnp.arcsin(2 * tilt / (n - 2 + jnp.hypot(n - 2, 2 * tilt)) * (1 - 1e-6))
     reach = 8 / jnp.sqrt(n - 2 + tilt)
     low, high = jnp.maximum(peak - reach, -jnp.pi / 2), jnp.minimum(peak + reach, jnp.pi / 2)
@@ -52,7 +58,7 @@ def _saving(n: Array, cut: Array, norm2: Array) -> Array:
 
     With cut = n - 2 it is how much less Stein's unbiased risk is for the positive part.
     """
-    nodes, weights = unit_rule(48, n.dtype)
+    nodes, weights = _unit_rule(48, n.dtype)
     mode = jnp.sqrt(n - 1)
 
     def radial(low: Array, high: Array) -> tuple[Array, Array]:

@@ -1,23 +1,19 @@
 """The front door for complexity-penalised subset selection (Johnstone, section 4)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxagg import _host
-from jaxagg._display import Displayed, Summary
-from jaxagg._tables import read_design, read_new_design
+from jaxagg._display import Displayed, Listing
+from jaxagg._features import read_design, read_new_design
 from jaxagg.risk.subsets import BETA, ZETA, subset_penalty
-from jaxagg.selection import exact
-from jaxagg.selection.heuristic import Walk
 from jaxagg.selection.records import Records
-
-SIZES = 8  # Reported by default, or more if the chosen subset is larger.
-MAX_EXACT_COLUMNS = 512
-LEAST_PRICE = 1e-11  # Of a column, relative to |y|^2. Any less and rounding would pay for columns.
+from jaxagg.selection.strategy import Outcome, search
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,17 +55,17 @@ class Selection(Displayed):
             + self.intercept
         )
 
-    def _summary(self) -> Summary:
+    def _listing(self) -> Listing:
         title = f"Best subsets (exact={bool(np.all(self.exact))})"
         if self.coef.ndim == 2:
             shares = (self.coef != 0).mean(axis=0)
             rows: list[Any] = [(self.names[j], shares[j]) for j in np.argsort(-shares) if shares[j]]
-            return Summary(
+            return Listing(
                 f"{title} of {len(self.coef)} responses", ["column", "share chosen"], rows
             )
         rows = [(self.names[j], self.coef[j]) for j in self.support]
         title += f": {len(rows)} of {len(self.names)} columns, sigma {self.sigma:.4g}"
-        return Summary(title, ["column", "coefficient"], rows)
+        return Listing(title, ["column", "coefficient"], rows)
 
 
 def _factor(penalty: Any, rows: int, columns: int, zeta: float | None, beta: float | None) -> float:
@@ -100,72 +96,6 @@ def _normalise(values: np.ndarray, centre: bool) -> tuple[np.ndarray, np.ndarray
     return unit, means, np.where(empty, 0, norms)
 
 
-def _full_variance(columns: np.ndarray, responses: np.ndarray, rows: int) -> np.ndarray | None:
-    """The residual variance of the fit on all columns, if that leaves enough degrees of freedom."""
-    if columns.shape[1] > MAX_EXACT_COLUMNS * 4 or rows - columns.shape[1] < min(10, rows / 2):
-        return None
-    coef, _, rank, _ = np.linalg.lstsq(columns, responses, rcond=1e-7)
-    return ((responses - columns @ coef) ** 2).sum(axis=0) / (rows - rank)
-
-
-def _order_alone(cross: np.ndarray, usable: np.ndarray, records: Records) -> None:
-    """For orthogonal columns, the best subsets are the largest coefficients."""
-    order = np.argsort(np.where(usable, -(cross**2), 1), axis=1, kind="stable")
-    rss = 1 - (np.take_along_axis(cross, order, 1) ** 2).cumsum(axis=1)
-    for size in range(1, min(records.largest, usable.sum()) + 1):
-        records.offer(np.arange(len(cross)), order[:, :size], rss[:, size - 1])
-
-
-def _is_orthogonal(columns: np.ndarray) -> bool:
-    probe = np.random.default_rng(0).normal(size=columns.shape[1]) * columns.any(axis=0)
-    return bool(np.abs(columns @ probe @ columns - probe).max() < 1e-9)
-
-
-def _search(
-    columns: np.ndarray,
-    responses: np.ndarray,
-    rows: int,
-    variance: Any,
-    factor: float,
-    max_size: int | None,
-    budget: int,
-) -> tuple[Records, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The records, variances, chosen sizes, which are proved, and how many sizes to report."""
-    cross, (size, count) = responses.T @ columns, (columns.shape[1], responses.shape[1])
-    records = Records(count, min(size, rows, size if max_size is None else max_size))
-    device = jax.device_put(columns.astype(_host.widest(), copy=False))
-    walks = [Walk(device, cross[i], records, i) for i in range(count)]
-    variance = _full_variance(columns, responses, rows) if variance is None else variance
-    if variance is None:  # The noise is judged by subsets of any size, whatever `max_size` is.
-        unlimited = Records(count, min(size, rows))
-        judges = (
-            walks
-            if max_size is None
-            else [Walk(device, cross[i], unlimited, i) for i in range(count)]
-        )
-        variance = np.array([walk.variance(rows) for walk in judges])
-    price, proved = np.maximum(factor * variance, LEAST_PRICE), np.zeros(count, bool)
-    sizes = min(SIZES if max_size is None else max_size, records.largest)
-    # Bounds say nothing while the free columns span every row, so then all nodes must be visited.
-    hopeless = (
-        size >= 2 * rows and math.comb(size, max(sizes - 2, 0)) * exact.node_cost(size) > budget
-    )
-    if size <= rows and _is_orthogonal(columns):
-        _order_alone(cross, np.asarray(columns.any(axis=0)), records)
-        proved[:] = True
-    elif size <= MAX_EXACT_COLUMNS and not hopeless:
-        gram = columns.T @ columns
-        proved = exact.search(gram, cross, price, records, np.full(count, sizes), budget)
-        chosen = records.objectives(price).argmin(axis=1)
-        if (larger := proved & (chosen > sizes)).any():  # Prove the sizes in between as well.
-            wanted = np.where(larger, chosen, 0)
-            proved &= exact.search(gram, cross, np.where(larger, price, 1), records, wanted, budget)
-    for i in np.flatnonzero(~proved):
-        walks[i].minimise(price[i], sizes)
-    chosen = records.objectives(price).argmin(axis=1)
-    return records, variance, chosen, proved, np.maximum(sizes, chosen)
-
-
 def _refit(
     columns: np.ndarray, responses: np.ndarray, records: Records, chosen: np.ndarray
 ) -> np.ndarray:
@@ -183,6 +113,34 @@ def _refit(
                 blocks, np.take_along_axis(left, places, 1)[..., None]
             )[..., 0]
     return coef
+
+
+def _solve(
+    solve: Callable[..., Outcome], columns: np.ndarray, responses: np.ndarray, variance: Any
+) -> tuple[Outcome, np.ndarray]:
+    """The search's outcome and coefficients, looking again where giant effects hide the rest.
+
+    An RSS is known only to rounding of |y|^2. Cutting each giant coefficient down to what is
+    still sure to be chosen changes the RSS of no subset that holds them all.
+    """
+    first = solve(responses, variance=variance)
+    coef = _refit(columns, responses, first.records, first.chosen)
+    left = np.linalg.norm(responses - columns @ coef.T, axis=0)[:, None]
+    giants = (coef - coef.clip(-1e3 * left, 1e3 * left)) * ((left > 1e-13) & (left < 1e-4))
+    if not giants.any():
+        return first, coef
+    responses, _, units = _normalise(responses - columns @ giants.T, False)
+    second = solve(
+        responses,
+        variance=None if variance is None else variance / np.where(units > 0, units, 1) ** 2,
+    )
+    coef = giants + _refit(columns, responses, second.records, second.chosen) * units[:, None]
+    second.records.rss *= units[:, None] ** 2
+    for size in range(np.count_nonzero(giants, axis=1).max()):
+        lacking = np.count_nonzero(giants, axis=1) > size
+        second.records.rss[lacking, size] = first.records.rss[lacking, size]
+        second.records.members(size)[lacking] = first.records.members(size)[lacking]
+    return second._replace(variance=second.variance * units**2), coef
 
 
 def select_subset(
@@ -233,12 +191,12 @@ def select_subset(
         variance = (np.asarray(sigma) / np.where(units > 0, units, 1)) ** 2
     with _host.full_precision():
         factor = _factor(penalty, len(values), len(names), zeta, beta)
-        records, variance, chosen, proved, sizes = _search(
-            columns, responses, len(values) - intercept, variance, factor, max_size, budget
+        settings = {"rows": len(values) - intercept, "factor": factor, "max_size": max_size}
+        solve = partial(search, columns, **settings, budget=budget)  # type: ignore[arg-type]
+        (records, variance, chosen, proved, sizes), coef = _solve(
+            solve, columns, responses, variance
         )
-    coef = (
-        _refit(columns, responses, records, chosen) * units[:, None] / np.where(norms > 0, norms, 1)
-    )
+    coef *= units[:, None] / np.where(norms > 0, norms, 1)
     counts = np.minimum(sizes + 1, np.isfinite(records.rss).sum(axis=1))  # The rank may be lower.
     rss = records.rss[:, : counts.max()].clip(0) * units[:, None] ** 2
     by_size = zip(*(np.sort(records.members(k)) for k in range(counts.max())), strict=True)

@@ -224,3 +224,19 @@ def test_refusals(kind):
 def test_refusals_at_predict(new, message):
     with pytest.raises(ValueError, match=message):
         jaxagg.combine(FRAME, Y, "mean").predict(new)
+
+
+@pytest.mark.parametrize("name", [None, "id"])
+def test_a_stored_pandas_index_is_not_a_candidate(name):
+    frame = FRAME.assign(y=Y).sample(frac=1, random_state=0).rename_axis(name)
+    assert jaxagg.combine(pa.table(frame), "y").names == ("a", "b", "c")
+
+
+def test_ordered_categories_and_numpy_seeds():
+    weeks = pd.Series(
+        pd.Categorical.from_codes(np.arange(120) // 4, [f"w{i}" for i in range(30)], True)
+    )
+    found = jaxagg.combine(FRAME, Y, time=weeks, seed=np.int64(3))
+    np.testing.assert_array_equal(
+        found.weights, jaxagg.combine(P, Y, time=np.arange(120) // 4, seed=3).weights
+    )

@@ -122,6 +122,7 @@ def test_rows_of_weight_zero_are_left_out(method):
         ({"method": "local", "series": Y > 0}, "cannot honour series"),
         ({"max_models": 2, "missing": "skip"}, "excludes max_models"),
         ({"loss": lambda p, y: ((p - y) ** 2).mean()}, "one value per prediction"),
+        ({"loss": lambda p, y: np.abs(p - y)}, "jax.numpy"),
         ({"loss": "l3"}, "Unknown loss"),
         ({"sample_weight": Y}, "sample_weight is negative"),
         ({"groups": [None, *"ab" * 2999, "c"]}, "groups is blank at row 0"),
