@@ -120,9 +120,12 @@ def _directions(
     for free in (weights > 0, True):
         scales = prior_scales(distance, losses, allowed) * free
         scales = np.concatenate([scales, design.affine * calibration], axis=-1)
-        scaled = products * scales[..., None] * scales[..., None, :]
-        coefficients = scales * ridge(scaled, cross * scales, variance, independent)
-        blends.append(base + (coefficients[..., None, :] @ basis)[..., 0, :])
+        # Only regressors with a prior need to be factorised.
+        active = np.flatnonzero(scales.any(axis=(0, 1)) | (np.arange(size + 2) == size))
+        scales, part = scales[..., active], products[..., active[:, None], active]
+        scaled = part * scales[..., None] * scales[..., None, :]
+        coefficients = scales * ridge(scaled, cross[..., active] * scales, variance, independent)
+        blends.append(base + (coefficients[..., None, :] @ basis[..., active, :])[..., 0, :])
     return blends
 
 
