@@ -25,7 +25,7 @@ from jaxagg.mixing.online import (
 
 __all__ = ["History", "Learner", "init", "update"]
 
-RULES: dict[str, type[Rule]] = {"mlpol": MLpol, "after": AFTER}
+RULES: dict[str, type[Rule]] = {rule.name: rule for rule in (MLpol, AFTER)}
 SERIES_BLOCK, BLOCK_ENTRIES = 128, 2**18
 MAX_DELAY = 10_000
 

@@ -1,6 +1,7 @@
 """The contract of every kernel: jit, vmap, dtypes, portability and full-precision products."""
 
 import inspect
+import itertools
 import re
 from functools import partial
 
@@ -8,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxagg import mixing, risk, search, shrink, wavelets
+from jaxagg import losses, mixing, risk, search, shrink, wavelets
 from tests.reference import library
 
 P, Y = library(45, 3)
@@ -138,3 +139,16 @@ def test_lowers_for_accelerators_in_float32_with_full_precision(case, x64):
     assert "callback" not in re.sub(r"loc\(.*", "", text)
     for product in re.findall(r"stablehlo\.(?:dot_general|convolution).*", text):
         assert "HIGHEST" in product
+
+
+def test_jit_cannot_mistake_one_rule_or_loss_for_another():
+    kinds = [
+        mixing.MLpol(),
+        mixing.AFTER(),
+        losses.Huber(0.5),
+        losses.Pinball(0.5),
+        losses.Absolute(),
+        losses.Squared(),
+    ]
+    for a, b in itertools.combinations(map(jax.tree.structure, kinds), 2):
+        assert a != b

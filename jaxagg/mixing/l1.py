@@ -99,7 +99,7 @@ def sample_lattice(
     *,
     particles: int = 4096,
     support: int | None = None,
-    tolerance: float = 0.0025,
+    tolerance: float | None = None,
 ) -> L1Estimate:
     """Estimates `net_weights(predictions, y, lattice) @ lattice` without building the lattice.
 
@@ -113,10 +113,13 @@ def sample_lattice(
         particles: a multiple of 4.
         support: if given, the prior first draws this many candidates, then a point on them.
         tolerance: while `error` is above this, it tries again with longer moves, at most twice.
+            The default is 0.0005 times the root of the number of non-zeros that a point may have.
     """
     predictions, y = regression_inputs(predictions, y)
     candidates = predictions.shape[1]
     prior = _uniform(candidates, candidates if support is None else support, resolution, y.dtype)
+    if tolerance is None:
+        tolerance = 0.0005 * min(support or candidates, resolution) ** 0.5
     unit = _unit(y)
     data = (
         (predictions - y[:, None]) / unit,
@@ -159,7 +162,7 @@ def l1_mixture(
         y: (rows,).
         radius: of the l1 ball (Remark 11).
         resolution: steps from the centre to a corner. The default gives the paper's 2^k points.
-        particles, tolerance: as for `sample_lattice`.
+        particles, tolerance: as for `sample_lattice`, with smaller effort by default.
     """
     predictions, y = regression_inputs(predictions, y)
     if not 0 < radius < np.inf:

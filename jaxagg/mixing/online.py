@@ -4,7 +4,7 @@ Candidates run along the first axis of a row, and any further axes are independe
 keeps the inner loops long. NaN marks an absent candidate or an unknown outcome.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import jax
@@ -32,6 +32,8 @@ class MLpol:
     """
 
     forgetting: float = 1.0
+    # JAX takes dataclasses with the same fields for one type, and would reuse the wrong program.
+    name: str = field(default="mlpol", repr=False, metadata={"static": True})
 
     def scores(self, memory: Memory, present: Array) -> Array:
         """Unnormalised weights."""
@@ -59,6 +61,7 @@ class AFTER:
     """
 
     forgetting: float = 1.0
+    name: str = field(default="after", repr=False, metadata={"static": True})
 
     def scores(self, memory: Memory, present: Array) -> Array:
         """Unnormalised weights."""
