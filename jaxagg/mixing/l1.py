@@ -113,13 +113,13 @@ def sample_lattice(
         particles: a multiple of 4.
         support: if given, the prior first draws this many candidates, then a point on them.
         tolerance: while `error` is above this, it tries again with longer moves, at most twice.
-            The default is 0.0005 times the root of the number of non-zeros that a point may have.
+            The default is 0.0005 times the root of the number of non-zeros of a point, or of 10.
     """
     predictions, y = regression_inputs(predictions, y)
     candidates = predictions.shape[1]
     prior = _uniform(candidates, candidates if support is None else support, resolution, y.dtype)
     if tolerance is None:
-        tolerance = 0.0005 * min(support or candidates, resolution) ** 0.5
+        tolerance = 0.0005 * max(min(support or candidates, resolution), 10) ** 0.5
     unit = _unit(y)
     data = (
         (predictions - y[:, None]) / unit,
