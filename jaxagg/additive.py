@@ -199,6 +199,13 @@ def fit_additive(
     fitted = _evaluate(u, series, bases)
     shares = dict(zip(AGGREGATES, weights.tolist(), strict=True))
     return AdditiveFit(
-        *(float(target.mean()), names, named, shares, fitted.std(axis=0)),
-        *(bases, series, fitted.mean(axis=0), knots),
+        float(target.mean()),
+        names,
+        named,
+        shares,
+        fitted.std(axis=0),
+        bases,
+        series,
+        fitted.mean(axis=0),
+        knots,
     )

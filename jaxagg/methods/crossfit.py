@@ -184,8 +184,13 @@ def mix(summary: Summary, usable: np.ndarray, design: Design) -> Mixed:
     relative = summary.weight * (summary.rows / total[:, 0, -1, -1])[:, None]
     blunders = ((squares - usual) * relative[..., None]).max(axis=1).clip(0)
     base, calibrated, corrected = _directions(
-        *(fits / fits[..., -1:, -1:], usable, blunders, rows, independent),
-        *(design, (enough & design.cautious)[:, None, None]),
+        fits / fits[..., -1:, -1:],
+        usable,
+        blunders,
+        rows,
+        independent,
+        design,
+        (enough & design.cautious)[:, None, None],
     )
     # Calibration adds no candidates and is seldom harmful: its step has the prior N(0.5, 0.1).
     step, variance, _ = _step(summary, tested, base, calibrated, design)

@@ -130,7 +130,10 @@ def _fit_variation(problem: Problem, workings: Workings, i: int) -> Variation:
         return full
 
     return Variation(
-        *(levels / scale + problem.centre[i], spread(sizes / scale), spread(priors * scale), noise),
+        levels / scale + problem.centre[i],
+        spread(sizes / scale),
+        spread(priors * scale),
+        noise,
         enough * spread(sharing @ found[:-OFFSETS].reshape(REGIONS, -1) * priors),
         enough * spread(_transfers(errors, traits[:, :-1] * weight[:, None], rows)),
         enough * offset_sharing @ found[-OFFSETS:] / scale,

@@ -203,5 +203,9 @@ def net_weights(
     return _mix(
         lambda rows: dot(features[rows], coefficients),
         partial(net_sigma, features, coefficients),
-        *(y, len(net), log_prior, errors, sigma),
+        y,
+        len(net),
+        log_prior,
+        errors,
+        sigma,
     )

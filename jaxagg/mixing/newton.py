@@ -112,8 +112,13 @@ def minimise(errors: Array, objective: Objective, losses: Array, shifted: Array)
         settled = ~(progress > 0.003 * state.window * spread * jnp.abs(slope).sum())
         gap = optimality_gap(state.weights, gradient / 2, usable)
         return Descended(
-            *(weights, state.shift + length * shift, moved, objective.value(moved), gap),
-            *(jnp.where(settled, 0.3, 1) * state.window, state.steps + 1),
+            weights,
+            state.shift + length * shift,
+            moved,
+            objective.value(moved),
+            gap,
+            jnp.where(settled, 0.3, 1) * state.window,
+            state.steps + 1,
         )
 
     best, zero = jnp.argmin(losses), jnp.zeros((), dtype)

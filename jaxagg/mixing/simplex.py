@@ -120,8 +120,15 @@ def solve_simplex(
         lambda state: _any_problem(state.entering >= 0) & (state.steps < 100 + 10 * size),
         step,
         _State(
-            *(tableau, zeros + 1, zeros, zeros, start, slope),
-            *(first, steepest(slope, first), jnp.int32(0)),
+            tableau,
+            zeros + 1,
+            zeros,
+            zeros,
+            start,
+            slope,
+            first,
+            steepest(slope, first),
+            jnp.int32(0),
         ),
     )
     weights = end.weights / end.weights.sum()

@@ -113,7 +113,12 @@ def best_moves(rows: Array, cross: Array, members: Array, present: Array) -> Mov
     changes = losses - jnp.where(present, regained.max(axis=1), 0)
     slot = jnp.argmin(changes)
     return Moves(
-        *(rss, rss - gains.max(), jnp.argmax(gains), rss + losses.min(), jnp.argmin(losses)),
-        *(rss + changes[slot], jnp.stack([slot, jnp.argmax(regained[slot])])),
+        rss,
+        rss - gains.max(),
+        jnp.argmax(gains),
+        rss + losses.min(),
+        jnp.argmin(losses),
+        rss + changes[slot],
+        jnp.stack([slot, jnp.argmax(regained[slot])]),
         lax.top_k(gains.astype(jnp.float32), min(LIKELY, len(cross)))[1],
     )
