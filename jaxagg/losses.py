@@ -88,7 +88,8 @@ class Pinball(Loss):
 
     def of_errors(self, errors: Any, y: Any) -> Array:
         """The loss of the predictions `y + errors`."""
-        return errors * (jnp.heaviside(errors, 0.5) - jnp.asarray(self.levels, errors.dtype))
+        above = jnp.heaviside(errors, 0.5)
+        return errors * (above - jnp.asarray(self.levels, above.dtype))
 
 
 @dataclass(frozen=True, repr=False)
