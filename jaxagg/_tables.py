@@ -21,7 +21,7 @@ def _wrap(data: Any) -> Any:
     """A narwhals frame or series, or None for anything else."""
     if isinstance(data, np.ndarray | jax.Array | list | tuple | Mapping | numbers.Number):
         return None
-    import narwhals as nw  # Deferred: it adds a fifth to the time of a first call on arrays.
+    import narwhals.stable.v2 as nw  # Deferred, since arrays do not need it.
 
     wrapped = nw.from_native(data, allow_series=True, pass_through=True)
     if wrapped is data and hasattr(data, "column_names"):  # An Arrow record batch.
@@ -39,7 +39,7 @@ def index_of(data: Any) -> Any:
     """The pandas index of a frame or series, or None."""
     if (wrapped := _wrap(data)) is None:
         return None
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     return nw.maybe_get_index(wrapped)
 
@@ -122,7 +122,7 @@ def _as_labels(data: Any, label: str) -> np.ndarray:
     """An array of anything, with None, NaN or NaT for blanks."""
     wrapped = _wrap(data)
     if label == "time" and wrapped is not None and not _is_frame(wrapped):
-        import narwhals as nw
+        import narwhals.stable.v2 as nw
 
         if nw.is_ordered_categorical(wrapped):
             places = {x: i for i, x in enumerate(wrapped.cat.get_categories().to_list())}
