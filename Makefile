@@ -18,8 +18,10 @@ lint: $(VENV)/.dev
 notebooks: $(VENV)/.dev
 	TQDM_DISABLE=1 $(BIN)/jupyter execute --inplace --timeout 600 notebooks/*.ipynb
 
+# The star import loads the names that are otherwise imported on first use.
 docs: $(VENV)/.dev
-	$(BIN)/pdoc --docformat google --output-directory build/api jaxagg jaxagg.plot jaxagg.sklearn
+	$(BIN)/python -c "from jaxagg import *; from pdoc.__main__ import cli; cli()" \
+		--docformat google --output-directory build/api jaxagg jaxagg.plot jaxagg.sklearn
 
 # The subset benchmarks also need R with its leaps package.
 bench: $(VENV)/.bench

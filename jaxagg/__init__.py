@@ -52,7 +52,8 @@ _FRONT_DOORS = {
 def __getattr__(name: str) -> Any:
     for module, names in _FRONT_DOORS.items():
         if name in names:
-            return getattr(importlib.import_module(f"jaxagg.{module}"), name)
+            found = getattr(importlib.import_module(f"jaxagg.{module}"), name)
+            return globals().setdefault(name, found)
     if name in (*__all__, "plot", "sklearn"):
         return importlib.import_module(f"jaxagg.{name}")
     raise AttributeError(f"module 'jaxagg' has no attribute {name!r}")
