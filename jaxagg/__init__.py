@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jaxagg import losses, methods, mixing, online, risk, search, shrink, wavelets
     from jaxagg.additive import AdditiveFit, fit_additive
-    from jaxagg.combining import Blend, Comparison, LocalBlend, combine, combine_batches, compare
+    from jaxagg.combining import (
+        BaseBlend,
+        Blend,
+        Comparison,
+        LocalBlend,
+        combine,
+        combine_batches,
+        compare,
+    )
     from jaxagg.denoising import Denoised, denoise
     from jaxagg.horizon import HorizonFit, fit_horizon
     from jaxagg.loading import load
@@ -14,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AdditiveFit",
+    "BaseBlend",
     "Blend",
     "Comparison",
     "Denoised",
@@ -41,7 +50,15 @@ __all__ = [
 # Each part is imported on first use, so that a first call pays only for its own.
 _FRONT_DOORS = {
     "additive": ("AdditiveFit", "fit_additive"),
-    "combining": ("Blend", "Comparison", "LocalBlend", "combine", "combine_batches", "compare"),
+    "combining": (
+        "BaseBlend",
+        "Blend",
+        "Comparison",
+        "LocalBlend",
+        "combine",
+        "combine_batches",
+        "compare",
+    ),
     "horizon": ("HorizonFit", "fit_horizon"),
     "selection": ("Selection", "select_subset"),
     "loading": ("load",),

@@ -1,8 +1,16 @@
 """The front doors for combining predictions, and their results."""
 
-from jaxagg.combining.blend import Blend, LocalBlend
+from jaxagg.combining.blend import BaseBlend, Blend, LocalBlend
 from jaxagg.combining.comparison import Comparison, compare
 from jaxagg.combining.front import combine
 from jaxagg.combining.streaming import combine_batches
 
-__all__ = ["Blend", "Comparison", "LocalBlend", "combine", "combine_batches", "compare"]
+__all__ = [
+    "BaseBlend",
+    "Blend",
+    "Comparison",
+    "LocalBlend",
+    "combine",
+    "combine_batches",
+    "compare",
+]

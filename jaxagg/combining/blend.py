@@ -31,8 +31,8 @@ def _record(kind: Any, value: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class _Fitted(Displayed):
-    """What constant and varying blends share. For a batch, arrays have a leading axis."""
+class BaseBlend(Displayed):
+    """What `Blend` and `LocalBlend` share: `predict`, `save` and `used`."""
 
     kind: ClassVar[str]
     names: tuple[str, ...]
@@ -173,7 +173,7 @@ class _Fitted(Displayed):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Blend(_Fitted):
+class Blend(BaseBlend):
     """Constant weights: on ordinary, complete rows, `predict(P)` is `P @ weights + intercept`.
 
     For a batch or several quantile levels, every array has a leading axis of them.
@@ -207,7 +207,7 @@ class Blend(_Fitted):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class LocalBlend(_Fitted):
+class LocalBlend(BaseBlend):
     """Weights that vary: `predict(P)` is `(weights_at(P) * P).sum(-1) + intercept_at(P)`.
 
     It has `Blend`'s other attributes. `base_weights` and `base_intercept` are the constant blend
