@@ -13,7 +13,6 @@ from jaxagg.combining.fitting import Request, check_request, fit_blend
 from jaxagg.combining.inputs import Inputs, read_inputs
 from jaxagg.combining.vetting import vet
 from jaxagg.methods import resolve
-from jaxagg.methods.problem import Problem
 from jaxagg.methods.splitting import scramble
 
 BASELINES = ("best", "mean")
@@ -93,13 +92,6 @@ def _held_out_errors(
     return predicted.reshape(len(test), -1) - new.y[0, :, None]
 
 
-def _units(problem: Problem, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-    splitting = problem.splitting
-    if inputs.series is not None and not splitting.is_clustered:
-        splitting = replace(splitting, groups=inputs.series)
-    return splitting.units(0, rows)
-
-
 def compare(
     predictions: Any,
     y: Any,
@@ -145,7 +137,7 @@ def compare(
         problem = vet(inputs.take(np.s_[:1]), options, best.skip)
         judge = best.options.loss if levels else problem.options.loss  # Huber's now has its width.
         rows = np.flatnonzero(problem.tiles.weight[0])
-        units, timed = _units(problem, inputs, rows), time is not None
+        units, timed = problem.splitting.units(0, rows), time is not None
         values = np.full((len(requests), len(rows)), np.nan)
         for train, test in _host.progress(list(_splits(units, folds, timed, seed)), "folds"):
             for i, request in enumerate(requests.values()):

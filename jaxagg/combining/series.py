@@ -1,6 +1,5 @@
 """Many series in one blend: pooled weights, and an offset for each series shrunk towards 0."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,9 +95,7 @@ def fit_series(
     codes, splitting = np.maximum(np.asarray(inputs.series)[0], 0), problem.splitting
     scales, weight = _error_scales(problem, codes), problem.tiles.weight[0]
     values, y = problem.tiles.predictions / scales[codes, None], problem.tiles.y / scales[codes]
-    if not splitting.is_clustered:
-        splitting = replace(splitting, groups=codes[None])
-    pooled = settle_loss(problem.derived(values, y, splitting=splitting, options=options))
+    pooled = settle_loss(problem.derived(values, y, options=options))
     fit = method.fit(pooled)
     used = np.flatnonzero(fit.weights[0])
     errors = np.where(weight > 0, values[0][:, used] @ fit.weights[0, used] - y[0], 0)

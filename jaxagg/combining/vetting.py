@@ -80,9 +80,10 @@ def _survey(inputs: Inputs, kept: np.ndarray, options: Options) -> Problem:
         )
     weight = kept if inputs.weight is None else np.where(kept, inputs.weight, 0.0).astype(float)
     weight = weight / weight.sum(axis=1, keepdims=True)
-    return Problem.survey(
-        inputs.predictions, inputs.y, weight, Splitting(inputs.groups, inputs.time), options
-    )
+    splitting = Splitting(inputs.groups, inputs.time)
+    if not splitting.is_clustered:  # Failing groups or time, whole series are held out.
+        splitting = Splitting(inputs.series, None)
+    return Problem.survey(inputs.predictions, inputs.y, weight, splitting, options)
 
 
 def _wild(problem: Problem) -> np.ndarray:

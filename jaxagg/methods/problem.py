@@ -109,10 +109,9 @@ class Problem:
         losses, eps = np.where(np.isnan(losses), np.inf, losses), float(np.finfo(tiles.dtype).eps)
         return cls(tiles, scale, eps, losses, gram, centre, variance, splitting, options)
 
-    def derived(self, predictions: np.ndarray, y: np.ndarray, **changes: Any) -> "Problem":
-        """The same rows and candidates with other values, and any new `splitting` or `options`."""
-        settings = {"splitting": self.splitting, "options": self.options, **changes}
-        problem = Problem.survey(predictions, y, self.tiles.weight, **settings)
+    def derived(self, predictions: np.ndarray, y: np.ndarray, options: Options) -> "Problem":
+        """The same rows and candidates, with other values and options."""
+        problem = Problem.survey(predictions, y, self.tiles.weight, self.splitting, options)
         problem.exclude(~self.usable)
         return replace(problem, original=self.original or self)
 
