@@ -8,16 +8,26 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
-from typing import Any
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
+from jaxagg._numerics import standard_promotion
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
 ALIGNMENT = 64  # XLA shares a CPU buffer that starts on such a boundary, and copies any other.
 THREADS = min((os.cpu_count() or 1) + 2, 8)
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_worker = threading.local()  # In the pool's threads, `cancelled` is the current job's event.
 
 
 def widest() -> np.dtype:
@@ -25,9 +35,22 @@ def widest() -> np.dtype:
     return np.dtype(np.float32 if jax.default_backend() == "tpu" else np.float64)
 
 
-def full_precision() -> AbstractContextManager[Any]:
-    """A context in which `widest()` is available. It must not be opened under `jit`."""
-    return jax.enable_x64(widest() == np.float64)
+@functools.cache
+def _first_process() -> int:
+    """The process that first computed anything. A forked child inherits this answer."""
+    return os.getpid()
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """The context of all eager work, in which `widest()` is available. Not for use under `jit`."""
+    if _first_process() != os.getpid():
+        raise RuntimeError(
+            "This process was forked after JAX had started its threads, so JAX would hang here. "
+            'Start workers with multiprocessing.get_context("spawn"), or use joblib.'
+        )
+    with jax.enable_x64(widest() == np.float64), standard_promotion():
+        yield
 
 
 def bucket(size: int, steps: int = 1) -> int:
@@ -40,7 +63,9 @@ def pad(array: np.ndarray, size: int, axis: int = -1) -> np.ndarray:
     """Appends zeros along an axis, up to `size`."""
     shape = list(array.shape)
     shape[axis] = size - shape[axis]
-    return np.concatenate([array, np.zeros(shape, array.dtype)], axis) if shape[axis] else array
+    if shape[axis] == 0:
+        return array
+    return np.concatenate([array, np.zeros(shape, array.dtype)], axis)
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
@@ -51,10 +76,27 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def each_problem(kernel: Callable[..., Any]) -> Callable[..., Any]:
+class Part(NamedTuple):
+    """Some items of a batch. The first `repeated` of them are also in the part before."""
+
+    items: slice
+    repeated: int
+
+
+def equal_parts(count: int, most: int) -> list[Part]:
+    """Divides items into parts of one size, up to `most`. The last overlaps to keep its shape."""
+    size = math.ceil(count / math.ceil(count / max(most, 1)))
+    parts = []
+    for start in range(0, count, size):
+        first = min(start, count - size)
+        parts.append(Part(slice(first, first + size), repeated=start - first))
+    return parts
+
+
+def each_problem(kernel: Callable[..., Result]) -> Callable[..., Result]:
     """`jax.vmap`, except that a batch of one is left unbatched: its loops then run in place."""
 
-    def mapped(*args: Any) -> Any:
+    def mapped(*args: object) -> Result:
         if len(jax.tree.leaves(args)[0]) > 1:
             return jax.vmap(kernel)(*args)
         result = kernel(*jax.tree.map(lambda x: x[0], args))
@@ -69,44 +111,62 @@ def _compiled(kernel: Callable[..., Any], **static: Any) -> Callable[..., Any]:
 
 
 def run(kernel: Callable[..., Any], *args: Any, **static: Any) -> Any:
-    """Maps a kernel over the leading axis of `args` and returns NumPy arrays.
-
-    It compiles once for each set of shapes and of `static` keywords.
-    """
+    """Maps a kernel over the leading axis of `args` and returns NumPy arrays."""
     return jax.tree.map(np.asarray, _compiled(kernel, **static)(*args))
 
 
 @functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One pool per process, since a forked child inherits none of its threads."""
+def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(THREADS, thread_name_prefix="jaxagg")
 
 
-def threaded(task: Callable[[Any], Any], items: Sequence[Any], label: str = "") -> Iterator[Any]:
+def stop_if_cancelled() -> None:
+    """Ends a long task of `threaded` whose job has failed or been interrupted."""
+    if hasattr(_worker, "cancelled") and _worker.cancelled.is_set():
+        raise CancelledError
+
+
+def _devices_in_turn() -> Sequence[jax.Device | None]:
+    chosen = jax.config.values["jax_default_device"]
+    if chosen is None and jax.local_device_count() > 1:
+        return jax.local_devices()
+    # Naming the only device would be harmless, but would compile everything a second time.
+    return [chosen]
+
+
+def threaded(
+    task: Callable[[Item], Result], items: Sequence[Item], label: str = ""
+) -> Iterator[Result]:
     """`map` on a few threads, in order, at full precision, and never far ahead of its consumer.
 
     Whole tasks keep cores busier than XLA's threads do on operations that fit in the cache, and
     they overlap transfers with computation. Tasks take the local devices in turn, unless the
-    caller has set a default device. With a `label`, a long job shows progress.
+    caller has set a default device. With a `label`, a long job shows progress. After an error or
+    Ctrl-C no further task starts.
     """
-    if len(items) == 1 or threading.current_thread().name.startswith("jaxagg"):
+    if len(items) == 1 or hasattr(_worker, "cancelled"):
         yield from map(task, items)
         return
-    chosen = jax.config.values["jax_default_device"]
-    # Naming the only device would be harmless, but would compile everything a second time.
-    devices = jax.local_devices() if chosen is None and jax.local_device_count() > 1 else [chosen]
+    devices = _devices_in_turn()
+    cancelled = threading.Event()
 
-    def guarded(number: int, item: Any) -> Any:
+    def run_task(number: int, item: Item) -> Result:
+        _worker.cancelled = cancelled
+        stop_if_cancelled()
         with full_precision(), jax.default_device(devices[number % len(devices)]):
             return task(item)
 
-    running: deque[Future[Any]] = deque()
-    for numbered in enumerate(progress(items, label) if label and len(items) > 256 else items):
-        running.append(_pool(os.getpid()).submit(guarded, *numbered))
-        if len(running) > 2 * THREADS:
+    is_long = bool(label) and len(items) > 256
+    running: deque[Future[Result]] = deque()
+    try:
+        for number, item in enumerate(progress(items, label) if is_long else items):
+            running.append(_pool().submit(run_task, number, item))
+            if len(running) > 2 * THREADS:
+                yield running.popleft().result()
+        while running:
             yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
+    finally:
+        cancelled.set()
 
 
 def check_count(name: str, value: object, least: int, most: int) -> None:
@@ -117,16 +177,26 @@ def check_count(name: str, value: object, least: int, most: int) -> None:
         raise ValueError(f"{name} must be from {least} to {most:,}, not {value:,}.")
 
 
-def progress(items: Iterable[Any] | None, label: str, **options: Any) -> Any:
-    """A bar on standard error that appears only once a job has run for a few seconds."""
+def progress(
+    items: Iterable[object] | None,
+    label: str,
+    *,
+    unit: str = "it",
+    total: int | None = None,
+    disable: bool = False,
+) -> "tqdm":
+    """A bar on standard error, if there is one, that appears once a job has run a few seconds."""
     from tqdm import tqdm
 
-    return tqdm(items, desc=label, delay=3, leave=False, **options)
+    hidden = disable or sys.stderr is None
+    return tqdm(items, desc=label, unit=unit, total=total, disable=hidden, delay=3, leave=False)
 
 
 def warn(message: str) -> None:
     """Issues a warning that points at the first caller outside this package."""
-    frame, level = sys._getframe(), 1
+    frame = sys._getframe()
+    level = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("jaxagg."):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, stacklevel=level)

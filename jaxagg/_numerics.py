@@ -1,6 +1,7 @@
 """Conventions that every kernel shares."""
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,27 @@ from jax import Array
 from jax.typing import ArrayLike
 
 NORMAL_MEDIAN = 0.6744897501960817  # Of |z|.
+
+
+@contextmanager
+def standard_promotion() -> Iterator[None]:
+    """NumPy's broadcasting and JAX's usual dtype rules, however strict the caller's settings are.
+
+    It is a context or a decorator, lasts only for its own thread, and may be used under `jit`.
+    """
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        yield
+
+
+@jax.custom_batching.custom_vmap
+def any_in_batch(flag: Array) -> Array:
+    """One flag for a whole vmapped batch, so that loops stay in place and branches stay lazy."""
+    return flag
+
+
+@any_in_batch.def_vmap
+def _any_in_batch_vmap(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return any_in_batch(flags.any()), False
 
 
 def dot(a: ArrayLike, b: ArrayLike) -> Array:
@@ -21,7 +43,7 @@ def contract(a: Array, b: Array, a_axis: int, b_axis: int) -> Array:
     return jnp.tensordot(a, b, (a_axis, b_axis), precision=jax.lax.Precision.HIGHEST)
 
 
-def spread(x: Array, devices: tuple[Any, ...] | None) -> Array:
+def spread(x: Array, devices: tuple[jax.Device, ...] | None) -> Array:
     """Asks the compiler to divide the last axis among the devices, evenly or not."""
     if devices is None:
         return x

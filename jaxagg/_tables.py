@@ -10,6 +10,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxagg._devices import adopt
+from jaxagg._host import warn
+
 
 def listed(names: Iterable[object], most: int = 5) -> str:
     """The first few names, quoted, for a message."""
@@ -80,7 +83,7 @@ def as_numbers(data: Any, label: str) -> np.ndarray:
     if (wrapped := _wrap(data)) is not None:
         return _frame_numbers(wrapped) if _is_frame(wrapped) else _series_numbers(wrapped, label)
     try:
-        array = np.asarray(data)
+        array = np.asarray(adopt(data))
     except ValueError as error:
         raise ValueError(f"{label} must be rectangular, with rows of equal length.") from error
     if array.dtype == object:
@@ -203,11 +206,12 @@ class Table:
         used: Any,
         problems: tuple[int, ...] = (),
         optional: Any = False,
+        known: Sequence[str] = (),
     ) -> tuple[np.ndarray, Any]:
         """New data for a fitted model, and the index of its `used` columns on the last axis.
 
         Columns go by name if both sides have names, and else by position. An `optional` one that
-        is absent is NaN.
+        is absent is NaN, with a warning if a column that is neither a candidate nor `known` came.
         """
         if named and self.keys is not None:
             wanted = np.array([names[j] for j in used], object)
@@ -217,6 +221,12 @@ class Table:
                 raise ValueError(f"Columns that the fit needs are absent: {listed(missed)}.")
             if len(used) and present.all():
                 return self.numbers([*wanted], "The input"), slice(None)
+            strangers = [n for n in self.names_without({}) or () if n not in {*names, *known}]
+            if strangers and len(used):
+                warn(
+                    f"Taken as absent: {listed(wanted[~present])}. Ignored as unknown: "
+                    f"{listed(strangers)}. If a name is misspelt, rename that column."
+                )
             values = np.full((self.rows, len(used)), np.nan)
             if len(used):
                 values[:, present] = self.numbers([*wanted[present]], "The input")

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import dot, floats
+from jaxagg._numerics import any_in_batch, dot, floats
 
 
 class Solution(NamedTuple):
@@ -41,17 +41,6 @@ def gain(slope: Array, curvature: Array) -> Array:
 def optimality_gap(weights: Array, gradient: Array, usable: Array) -> Array:
     """The Frank-Wolfe bound on loss - optimum, from half the loss's gradient."""
     return 2 * (weights * (gradient - jnp.where(usable, gradient, jnp.inf).min())).sum()
-
-
-@jax.custom_batching.custom_vmap
-def _any_problem(unfinished: Array) -> Array:
-    """One flag for a whole batch. With one each, XLA would copy every tableau at each step."""
-    return unfinished
-
-
-@_any_problem.def_vmap
-def _any_problem_vmap(size: int, batched: list[bool], unfinished: Array) -> tuple[Array, bool]:
-    return _any_problem(unfinished.any()), False
 
 
 @jax.jit
@@ -117,7 +106,7 @@ def solve_simplex(
     slope = (row + linear)[vertex] - (row + linear)
     zeros, start = jnp.zeros(size, gram.dtype), first.astype(gram.dtype)
     end = lax.while_loop(
-        lambda state: _any_problem(state.entering >= 0) & (state.steps < 100 + 10 * size),
+        lambda state: any_in_batch(state.entering >= 0) & (state.steps < 100 + 10 * size),
         step,
         _State(
             tableau,
