@@ -15,11 +15,10 @@ from jaxagg._display import Displayed, Listing
 from jaxagg._features import read_design, read_new_design
 from jaxagg._host import check_count
 from jaxagg._numerics import contract, dot
-from jaxagg.methods.lattices import LEAST_PARTICLES, section_3_prior
 from jaxagg.mixing.additive import BASES, basis_functions, series_candidates
 from jaxagg.mixing.arm import Stages
-from jaxagg.mixing.moves import Prior
-from jaxagg.mixing.particles import Rivals, sample_mixture
+from jaxagg.mixing.l1 import LEAST_PARTICLES, section_3_prior
+from jaxagg.mixing.particles import Prior, Rivals, sample_mixture
 
 AGGREGATES = ("single", "first", "sparse", "l1")  # delta_1 to delta_4
 MAX_FEATURES, MIN_ROWS = 512, 12

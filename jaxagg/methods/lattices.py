@@ -1,6 +1,5 @@
 """Yang's mixtures over the l1 ball: Theorem 1, and the three directions of section 3."""
 
-import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -16,23 +15,18 @@ from jaxagg.methods.problem import Fit, Problem
 from jaxagg.mixing import log_star_prior
 from jaxagg.mixing.arm import Stages
 from jaxagg.mixing.l1 import (
+    LEAST_PARTICLES,
     MAX_RESOLUTION,
     TOLERANCE,
-    as_prior,
     lattice_mixture,
+    section_3_prior,
     theorem_prior,
     widen,
 )
-from jaxagg.mixing.lattice_priors import direction_priors, largest_dense, paper_resolution
-from jaxagg.mixing.moves import Prior
 from jaxagg.mixing.particles import ISLANDS, Rivals, sample_mixture
 
 DIRECTIONS = ("adaptation", "first", "sparse")
 MAX_CANDIDATES = 4096  # Moves read two Gram matrices.
-LEAST_PARTICLES = 256  # For each order of the rows.
-
-_lattice_mixture = jax.jit(lattice_mixture, static_argnames=("particles", "listed"))
-_sample_mixture = jax.jit(sample_mixture, static_argnames="particles")
 
 
 class _One(NamedTuple):
@@ -125,7 +119,7 @@ class L1Mixture:
         prior, listed = theorem_prior(*shape, self.radius, self.resolution, one.y.dtype)
         errors = widen(one.errors, one.y, self.radius)
         point, error = _average(
-            lambda key, stages: _lattice_mixture(
+            lambda key, stages: lattice_mixture(
                 key, errors, one.y, stages, prior, one.tolerance, one.particles, listed
             ),
             one,
@@ -137,17 +131,6 @@ class L1Mixture:
         found = map(self._fit_one, _problems(problem, self.shuffles, self.particles))
         weights, error, resolution = map(list, zip(*found, strict=True))
         return _fit(problem, weights, monte_carlo_error=error, resolution=resolution)
-
-
-@functools.lru_cache(maxsize=8)
-def section_3_prior(rows: int, candidates: int, parts: tuple[bool, ...], dtype: Any) -> Prior:
-    """The lattice's "first" and "sparse" directions, each with probability 1 if in `parts`."""
-    resolution = paper_resolution(rows, largest_dense(rows, candidates))
-    tables = direction_priors(np.asarray(log_star_prior(candidates), float), rows, resolution)
-    chosen = [
-        np.where(on, table, -np.inf) for on, table in zip(parts, tables.values(), strict=True)
-    ]
-    return as_prior(chosen, resolution, dtype)
 
 
 @dataclass(frozen=True)
@@ -181,7 +164,7 @@ class MultiDirection:
             one.errors, log_star_prior(size).astype(one.y.dtype) + (0 if single else -np.inf)
         )
         point, singles, shares, error = _average(
-            lambda key, stages: _sample_mixture(
+            lambda key, stages: sample_mixture(
                 key, one.errors, one.y, stages, prior, rivals, one.tolerance, one.particles
             ),
             one,

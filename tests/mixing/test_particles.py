@@ -1,15 +1,17 @@
 import math
+import threading
+from concurrent.futures import CancelledError, Future
 
 import jax
 import numpy as np
 import pytest
 
-from jaxagg import mixing
+from jaxagg import _host, mixing
 from jaxagg.mixing import lattice_priors
 from jaxagg.mixing.arm import in_order
-from jaxagg.mixing.l1 import as_prior
-from jaxagg.mixing.moves import draw
-from jaxagg.mixing.particles import Rivals, sample_mixture
+from jaxagg.mixing.l1 import as_prior, lattice_mixture, theorem_prior
+from jaxagg.mixing.particles import Rivals, chunks, sample_mixture
+from jaxagg.mixing.particles.prior import draw
 from tests import reference
 from tests.reference import library
 
@@ -74,7 +76,7 @@ def test_particles_match_enumeration(support, outlier):
     assert 0 < estimate.error < 0.01
 
 
-def test_three_directions_match_enumeration_and_a_tight_tolerance_helps(x64):
+def test_three_directions_match_enumeration(x64):
     predictions, y = library(100, 6, noise=1)
     points, log_first = np.asarray(mixing.l1_lattice(6, 4)), np.asarray(mixing.log_star_prior(6))
     _, _, first, sparse = nested_prior(points, 4, 100, log_first)
@@ -84,13 +86,74 @@ def test_three_directions_match_enumeration_and_a_tight_tolerance_helps(x64):
     tables = list(lattice_priors.direction_priors(log_first, 100, 4).values())
     errors = predictions - y[:, None]
     data = errors, y, in_order(y), as_prior(tables, 4, float), Rivals(errors, log_first)
-    sample = jax.jit(sample_mixture, static_argnames="particles")
-    mixture = sample(KEY, *data, 1.0, 8192)
+    mixture = sample_mixture(KEY, *data, 1.0, 8192)
     np.testing.assert_allclose(
         mixture.coefficients + mixture.rivals, weights @ everything, atol=0.01
     )
     np.testing.assert_allclose(mixture.parts, weights[:-6].reshape(2, -1).sum(axis=1), atol=0.02)
-    assert sample(KEY, *data, 0.0, 8192).error != mixture.error
+
+
+def lattice_problem(rows, candidates, resolution):
+    """The arguments of `lattice_mixture` from `errors` to `prior`."""
+    predictions, y = library(rows, candidates)
+    prior, _ = theorem_prior(rows, candidates, 1.0, resolution, y.dtype)
+    return predictions - y[:, None], y, in_order(y), prior
+
+
+def test_a_tight_tolerance_brings_seeds_closer_together(x64):
+    errors, y, stages, prior = lattice_problem(200, 12, 64)
+
+    def scatter(tolerance):
+        keys = jax.random.split(KEY, 12)
+        runs = [sample_mixture(key, errors, y, stages, prior, None, tolerance, 64) for key in keys]
+        forecasts = np.array([run.coefficients for run in runs]) @ (errors + y[:, None]).T
+        return forecasts.var(axis=0).mean() ** 0.5, np.mean([run.error for run in runs])
+
+    loose_scatter, loose_error = scatter(np.inf)
+    tight_scatter, tight_error = scatter(0.0)
+    assert tight_scatter < 0.7 * loose_scatter
+    assert tight_error < 0.7 * loose_error
+
+
+@pytest.mark.parametrize("listed", [0, 5])
+def test_chunks_agree_with_one_traced_program_and_can_be_stopped(listed, x64, monkeypatch):
+    data = lattice_problem(1200, 3, 5)
+    traced = jax.jit(lattice_mixture, static_argnums=(6, 7))(KEY, *data, 1.0, 32, listed)
+    monkeypatch.setattr(chunks, "CHUNK_WORK", 1)
+    checks = []
+    monkeypatch.setattr(_host, "stop_if_cancelled", lambda: checks.append(None))
+    chunked = lattice_mixture(KEY, *data, 1.0, 32, listed)
+    np.testing.assert_allclose(np.r_[*chunked], np.r_[*traced], atol=1e-9)
+    # A chunk is now 256 of the 600 mixed rows, or one of a move's 16 steps, every 32 rows.
+    assert len(checks) >= (3 if listed else 16 * 600 / 32)
+
+
+def test_a_cancelled_job_stops_its_sampler(x64, monkeypatch):
+    data = lattice_problem(1200, 3, 5)
+    monkeypatch.setattr(chunks, "CHUNK_WORK", 1)
+    started = threading.Event()
+    outcome = Future()
+
+    def task(name):
+        if name == "fails":
+            started.wait()
+            raise KeyboardInterrupt
+        started.set()
+        try:
+            outcome.set_result(sample_mixture(KEY, *data, None, 0.0, 32))
+        except CancelledError:
+            outcome.set_result("stopped")
+
+    with pytest.raises(KeyboardInterrupt):
+        list(_host.threaded(task, ["fails", "samples"]))
+    assert outcome.result(timeout=100) == "stopped"
+
+
+def test_concrete_arrays_may_be_used_inside_jit():
+    predictions, y = library(40, 2)
+    inside = jax.jit(lambda: mixing.l1_mixture(KEY, predictions, y, resolution=4))()
+    outside = mixing.l1_mixture(KEY, predictions, y, resolution=4)
+    np.testing.assert_allclose(inside.coefficients, outside.coefficients, atol=1e-5)
 
 
 def test_l1_mixture_centres_and_scales(x64):
