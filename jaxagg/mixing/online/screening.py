@@ -1,0 +1,149 @@
+"""Keeps wild values from the rules, whose sums would never forget them.
+
+An error is wild if it is far beyond its candidate's usual ones. What follows depends on the others:
+
+- If another candidate came much closer, the forecast is at fault. That candidate counts as absent
+  from the row, and sits out the next ones. So one that breaks loses its weight at once, and one
+  that slips once finds its sums unharmed.
+- Otherwise the outcome is at fault, and the row is skipped. Such rows raise the usual errors a
+  little, so wild outcomes that keep coming are believed in the end.
+
+The rule starts afresh when what it has learnt no longer holds: when wild outcomes come in a run,
+when a candidate keeps offending, or when one of the first errors, which had nothing to be compared
+with, proves wild beside those that follow.
+
+Where no error is wild, the rules get exactly the rows that they would get without a screen.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxagg._arrays import Tensor, namespace
+
+WILD = 6.0  # In usual errors. A Gaussian error is beyond it twice in a billion rows.
+DOUBT = 16  # Against only n errors, the limit is 1 + DOUBT / n times as wide, much as Student's is.
+GROSS = 100.0  # No candidate's limit is more than this many times as wide as another's.
+EVIDENCE = 8  # It takes this many errors to say what is usual, or that it has changed.
+SPAN = 256  # The usual error is a mean over about this many rows.
+CLOSER = 3.0  # A forecast is at fault if another one was this many times closer.
+OFFENCE_SPAN = 1024  # A faulty forecast is remembered for about this many rows.
+BROKEN = 16  # A candidate with this many offences loses the standing that it had earned.
+LONGEST_BAN = 64
+PROBATION = 64  # The first errors are reconsidered until there are this many.
+MOST_CHANGES = 4  # After so many runs of wild outcomes they are a cycle, such as day and night.
+
+
+class Record(NamedTuple):
+    """What is known of each candidate's errors, as (candidates, ...) arrays but for the last two.
+
+    Errors of exactly 0 are left out, since they say nothing of the size of the others.
+    """
+
+    usual: Tensor  # The mean squared error.
+    errors_seen: Tensor  # Up to SPAN.
+    offences: Tensor  # How many of its recent forecasts were at fault.
+    ban: Tensor  # How many more rows it sits out: one for each offence.
+    peak: Tensor  # The largest squared error that was not wild, while on probation.
+    calm_squares: Tensor  # The sum of squared errors since the last one near the peak.
+    calm_rows: Tensor
+    wild_run: Tensor  # (...): how many outcomes in a row have been wild.
+    changes: Tensor  # (...): how many such runs have emptied the record.
+
+
+class Verdict(NamedTuple):
+    """What the rule may learn from a row."""
+
+    trusted: Array  # (candidates, ...): whose errors it may use.
+    restart: Array  # (...): whether it must first forget all that it has learnt.
+
+
+def blank_record(zeros: Tensor) -> Record:
+    """The record before any row, in the shape, dtype and namespace of (candidates, ...) zeros."""
+    shared = namespace(zeros).zeros(zeros.shape[1:], zeros.dtype)
+    return Record(zeros, zeros, zeros, zeros, zeros, zeros, zeros, wild_run=shared, changes=shared)
+
+
+def _limit(mean_square: Array, count: Array) -> Array:
+    """The squared error that is wild against `count` errors with this mean square."""
+    width = WILD * (1 + DOUBT / jnp.maximum(count, 1))
+    return jnp.where(count >= EVIDENCE, width**2 * mean_square, jnp.inf)
+
+
+def _limits(record: Record) -> Array:
+    """Each candidate's limit. One with too short a record gets the widest of the others'."""
+    own = _limit(record.usual, record.errors_seen)
+    tightest = own.min(axis=0)
+    widest = jnp.where(record.errors_seen >= EVIDENCE, own, tightest).max(axis=0)
+    return jnp.minimum(own, jnp.minimum(widest, GROSS**2 * tightest))
+
+
+def _update_usual(record: Record, squares: Array) -> Record:
+    is_counted = squares > 0
+    seen = jnp.minimum(record.errors_seen + 1, SPAN)
+    usual = record.usual + (squares - record.usual) / seen
+    return record._replace(
+        usual=jnp.where(is_counted, usual, record.usual),
+        errors_seen=jnp.where(is_counted, seen, record.errors_seen),
+    )
+
+
+def _punish(record: Record, present: Array, at_fault: Array) -> tuple[Record, Array]:
+    """Bans the candidates at fault, and says whether one of them has just proved broken."""
+    earlier = jnp.where(present, record.offences * (1 - 1 / OFFENCE_SPAN), record.offences)
+    offences = jnp.where(at_fault, jnp.minimum(earlier + 1, LONGEST_BAN), earlier)
+    served = jnp.where(present, jnp.maximum(record.ban - 1, 0), record.ban)
+    has_broken = (earlier < BROKEN) & (offences >= BROKEN)
+    record = record._replace(offences=offences, ban=jnp.where(at_fault, offences, served))
+    return record, has_broken.any(axis=0)
+
+
+def _reconsider(record: Record, squares: Array) -> tuple[Record, Array]:
+    """Says whether a peak is wild beside the errors since. `squares` are 0 where absent or wild."""
+    on_probation = (record.errors_seen <= PROBATION) & (record.changes < MOST_CHANGES)
+    is_counted = on_probation & (squares > 0)
+    is_near_peak = is_counted & (squares > record.peak / 4)
+    peak = jnp.where(is_counted, jnp.maximum(record.peak, squares), record.peak)
+    calm_squares = jnp.where(is_counted, record.calm_squares + squares, record.calm_squares)
+    calm_rows = jnp.where(is_counted, record.calm_rows + 1, record.calm_rows)
+    calm = calm_squares / jnp.maximum(calm_rows, 1)
+    was_wild = is_counted & ~is_near_peak & (peak > _limit(calm, calm_rows))
+    record = record._replace(
+        usual=jnp.where(was_wild, calm, record.usual),
+        peak=jnp.where(was_wild, 0, peak),
+        calm_squares=jnp.where(is_near_peak, 0, calm_squares),
+        calm_rows=jnp.where(is_near_peak, 0, calm_rows),
+    )
+    return record, was_wild.any(axis=0)
+
+
+def _notice_change(record: Record, is_known: Array, is_wild: Array) -> tuple[Record, Array]:
+    """Empties the record after a run of wild outcomes, and says whether it did."""
+    run = jnp.where(is_wild, record.wild_run + 1, 0)
+    record = record._replace(wild_run=jnp.where(is_known, run, record.wild_run))
+    has_changed = run >= EVIDENCE
+    blank = blank_record(jnp.zeros_like(record.usual))._replace(changes=record.changes + 1)
+    record = jax.tree.map(lambda new, old: jnp.where(has_changed, new, old), blank, record)
+    return record, has_changed
+
+
+def screen(record: Record, errors: Array, present: Array) -> tuple[Record, Verdict]:
+    """Judges one row's (candidates, ...) errors, which are 0 where a candidate is not present."""
+    squares = errors**2
+    limits = _limits(record)
+    is_wild = squares > limits
+    closest = jnp.where(present, squares, jnp.inf).min(axis=0)
+    at_fault = is_wild & (squares > CLOSER**2 * closest)
+    is_outcome_wild = (is_wild & ~at_fault).any(axis=0)
+    trusted = present & ~is_wild & ~is_outcome_wild
+
+    # A faulty forecast makes no error usual that is beyond those of the sound candidates.
+    sound = jnp.where(is_wild, 0, squares)
+    believed = jnp.where(at_fault, jnp.maximum(sound.max(axis=0), record.usual), squares)
+    record = _update_usual(record, jnp.minimum(believed, limits))
+    record, has_broken = _punish(record, present, at_fault)
+    record, began_wild = _reconsider(record, sound)
+    record, has_changed = _notice_change(record, present.any(axis=0), is_outcome_wild)
+    return record, Verdict(trusted, restart=has_broken | began_wild | has_changed)

@@ -1,0 +1,118 @@
+"""Forecasts a row, then learns from the oldest row whose outcome may be used."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike, DTypeLike
+
+from jaxagg._arrays import Tensor, namespace
+from jaxagg.mixing.online.rules import Lesson, Memory, Rule, squarable
+from jaxagg.mixing.online.screening import EVIDENCE, Record, blank_record, screen
+
+
+class OnlineState(NamedTuple):
+    """What has been learnt, and the rows whose outcomes are still held back, oldest first."""
+
+    memory: Memory
+    errors: Tensor  # (delay, candidates, ...)
+    weights: Tensor  # (delay, candidates, ...)
+    record: Record
+
+
+def blank_state(zeros: Tensor, delay: int) -> OnlineState:
+    """The state before any row, in the shape, dtype and namespace of (candidates, ...) zeros."""
+    xp = namespace(zeros)
+    shared = xp.zeros(zeros.shape[1:], zeros.dtype)
+    queue = (delay, *zeros.shape)
+    return OnlineState(
+        memory=Memory(merit=zeros, squares=zeros, answers=zeros, pooled=shared, rows=shared),
+        errors=xp.full(queue, xp.nan, zeros.dtype),
+        weights=xp.zeros(queue, zeros.dtype),
+        record=blank_record(zeros),
+    )
+
+
+def online_init(
+    candidates: int, series: tuple[int, ...] = (), delay: int = 0, dtype: DTypeLike = float
+) -> OnlineState:
+    """Equal weights. An outcome is first used for the row that comes `delay + 1` after its own."""
+    return blank_state(jnp.zeros((candidates, *series), dtype), delay)
+
+
+def _normalised(scores: Tensor) -> Tensor:
+    """Scores that sum to 1 over the candidates, unless all are 0."""
+    xp = namespace(scores)
+    total = scores.sum(axis=0)
+    return scores / xp.where(total > 0, total, 1)
+
+
+def current_weights(rule: Rule, state: OnlineState, present: Tensor) -> Tensor:
+    """Weights on the present candidates: equal if the rule favours none of them.
+
+    Banned candidates sit out, unless no other is present.
+    """
+    xp = namespace(state, present)
+    is_free = present & (state.record.ban <= 0)
+    playing = xp.where(is_free.any(axis=0), is_free, present)
+    scores = rule.scores(state.memory, playing)
+    return _normalised(xp.where(scores.sum(axis=0) > 0, scores, playing.astype(scores.dtype)))
+
+
+def _learn(rule: Rule, state: OnlineState, errors: Array, weights: Array) -> OnlineState:
+    """Learns from one row, given its errors and the weights that it was forecast with."""
+    present = ~jnp.isnan(errors)
+    errors = jnp.where(present, squarable(errors), 0)
+    memory = state.memory
+    record = state.record
+    if rule.screen:
+        record, verdict = screen(record, errors, present)
+        afresh = rule.afresh(memory, record.usual, EVIDENCE)
+        memory = jax.tree.map(partial(jnp.where, verdict.restart), afresh, memory)
+        present = verdict.trusted
+        errors = jnp.where(present, errors, 0)
+        weights = _normalised(jnp.where(present, weights, 0))
+    learnt = rule.learn(memory, Lesson(errors, present, weights))
+    teaches = (present & (weights > 0)).any(axis=0)
+    memory = jax.tree.map(partial(jnp.where, teaches), learnt, memory)
+    return state._replace(memory=memory, record=record)
+
+
+def online_step(
+    rule: Rule, state: OnlineState, row: tuple[Array, Array]
+) -> tuple[OnlineState, tuple[Array, Array]]:
+    """The state after a row of predictions and its outcome, and that row's forecast and weights."""
+    dtype = state.weights.dtype
+    predictions, y = (values.astype(dtype) for values in row)
+    present = ~jnp.isnan(predictions)
+    weights = current_weights(rule, state, present)
+    forecast = jnp.where(present, weights * predictions, 0).sum(axis=0) / weights.sum(axis=0)
+
+    error_queue = jnp.concatenate([state.errors, (predictions - y)[None]])
+    weight_queue = jnp.concatenate([state.weights, weights[None]])
+    state = _learn(rule, state, error_queue[0], weight_queue[0])
+    state = state._replace(errors=error_queue[1:], weights=weight_queue[1:])
+    return state, (forecast, weights)
+
+
+@jax.jit
+def online_update(
+    rule: Rule, state: OnlineState, predictions: ArrayLike, y: ArrayLike
+) -> tuple[OnlineState, Array, Array]:
+    """Runs through (rows, candidates, ...) predictions and their (rows, ...) outcomes.
+
+    Returns:
+        The new state, then each row's forecast and weights, which use only earlier outcomes.
+        A row with no candidate has a NaN forecast.
+    """
+    predictions = jnp.asarray(predictions)
+    y = jnp.asarray(y)
+    row = state.weights.shape[1:]
+    if predictions.shape[1:] != row or y.shape != (len(predictions), *row[1:]):
+        raise ValueError(
+            f"Expected rows of shapes {row} and {row[1:]}, not {predictions.shape} and {y.shape}."
+        )
+    state, (forecasts, weights) = lax.scan(partial(online_step, rule), state, (predictions, y))
+    return state, forecasts, weights
