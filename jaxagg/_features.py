@@ -1,11 +1,20 @@
 """Reads feature matrices, which unlike predictions must be complete."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxagg._tables import Table, as_numbers
+
+
+class Design(NamedTuple):
+    """Finite features and their target."""
+
+    values: np.ndarray  # (rows, features).
+    target: np.ndarray  # (rows,) or (rows, responses), in float64.
+    names: tuple[str, ...]  # The features' own names, or their positions as text.
+    named: bool  # Whether they had names of their own.
 
 
 def check_finite(values: np.ndarray, labels: Sequence[str]) -> None:
@@ -17,42 +26,58 @@ def check_finite(values: np.ndarray, labels: Sequence[str]) -> None:
         )
 
 
-def read_design(
-    X: Any, y: Any, least_rows: int, several: bool = False
-) -> tuple[np.ndarray, np.ndarray, tuple[str, ...], bool]:
-    """Finite features and their float64 target, the features' names, and whether they had any.
+def _target_shape(y: object, rows: int, several: bool) -> tuple[int, ...]:
+    """(rows, responses) if several are allowed and given, and else (rows,)."""
+    if several and not isinstance(y, str):
+        shape = as_numbers(y, "y").shape
+        if len(shape) > 1 and shape[1] > 1:
+            return (rows, shape[1])
+    return (rows,)
 
-    With `several`, y may be (rows, responses). Rows that are empty on both sides are left out.
+
+def _check_rows(values: np.ndarray, labels: Sequence[str], is_empty: np.ndarray) -> None:
+    """`check_finite` on the rows that are not empty, under their original numbers."""
+    if is_empty.any():
+        values = np.where(is_empty[:, None], 0, values)
+    check_finite(values, labels)
+
+
+def read_design(X: object, y: object, least_rows: int, several: bool = False) -> Design:
+    """Reads the features and the target. Rows that are empty on both sides are left out.
+
+    Args:
+        X: (rows, features), an array or a table.
+        y: (rows,), or the name of a column of X.
+        least_rows: fewer are refused.
+        several: whether y may be (rows, responses).
     """
     table = Table.read(X)
-    names = table.names_without({"y": y})
-    values = table.numbers(names, "X")
-    if values.ndim != 2 or not values.shape[1]:
+    own_names = table.names_without({"y": y})
+    values = table.numbers(own_names, "X")
+    if values.ndim != 2 or values.shape[1] == 0:
         raise ValueError(f"X must be (rows, features), not {values.shape}.")
-    extra = () if isinstance(y, str) or not several else as_numbers(y, "y").shape[1:2]
-    shape = (len(values), *extra) if extra > (1,) else (len(values),)
-    target = table.per_row(y, shape, "y").astype(float)
-    columns = target.reshape(len(target), -1 if len(target) else 1)
-    empty = np.isnan(columns).all(axis=1)
-    empty[empty] = np.isnan(values[empty]).all(axis=1)
-    labels = tuple(names or map(str, range(values.shape[1])))
-    for array, titles in [
-        (values, [f"Column {n!r}" for n in labels]),
-        (columns, ["y"] * columns.shape[1]),
-    ]:
-        check_finite(np.where(empty[:, None], 0, array) if empty.any() else array, titles)
-    if empty.any():
-        values, target = values[~empty], target[~empty]
+    names = tuple(own_names or map(str, range(values.shape[1])))
+    target = table.per_row(y, _target_shape(y, len(values), several), "y").astype(float)
+    responses = np.atleast_2d(target.T).T
+
+    is_empty = np.isnan(responses).all(axis=1)
+    is_empty[is_empty] = np.isnan(values[is_empty]).all(axis=1)
+    _check_rows(values, [f"Column {name!r}" for name in names], is_empty)
+    _check_rows(responses, ["y"] * responses.shape[1], is_empty)
+    if is_empty.any():
+        values = values[~is_empty]
+        target = target[~is_empty]
     if len(values) < least_rows:
         raise ValueError(f"Too few rows: {len(values)}, where at least {least_rows} are needed.")
-    return values, target, labels, names is not None
+    return Design(values, target, names, named=own_names is not None)
 
 
 def read_new_design(
-    X: Any, names: Sequence[str], named: bool, used: Sequence[int] | None = None
+    X: object, names: Sequence[str], named: bool, used: Sequence[int] | None = None
 ) -> np.ndarray:
-    """The finite (rows, used) features to predict from."""
-    used = range(len(names)) if used is None else used
+    """The finite (rows, used) features to predict from. By default all are used."""
+    if used is None:
+        used = range(len(names))
     values, columns = Table.read(X).match(names, named, used)
     values = values[:, columns]
     check_finite(values, [f"Column {names[j]!r}" for j in used])
