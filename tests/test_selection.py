@@ -1,5 +1,6 @@
 import itertools
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -143,3 +144,38 @@ def test_a_giant_effect_does_not_hide_the_others(giant, sigma):
     assert found.support.tolist() == [0, 1, 3]
     np.testing.assert_allclose(found.rss[1:], plain.rss[1:], rtol=1e-4)
     np.testing.assert_allclose(found.coef - plain.coef, [giant - 99, 0, 0, 0, 0], atol=1e-4)
+
+
+@pytest.mark.parametrize("columns", [1, 2, 3])
+def test_a_few_columns_of_noise_are_rarely_chosen(columns):
+    rng = np.random.default_rng(columns)
+    X = rng.normal(size=(100, columns))
+    Y = rng.normal(size=(100, 1000))
+    chosen = jaxagg.select_subset(X, Y).coef != 0
+    assert chosen.mean() < 0.05
+    assert (jaxagg.select_subset(X, Y + 0.6 * X[:, :1]).coef[:, 0] != 0).mean() > 0.98
+
+
+def test_ric_is_2_log_p_from_ten_columns_on():
+    X, y = problem(0, 40, 12)
+    found = jaxagg.select_subset(X, y, sigma=1)
+    size = len(found.support)
+    assert found.objective == pytest.approx(found.rss[size] + 2 * np.log(12) * size)
+
+
+@pytest.mark.parametrize("traced", ["X", "y", "sigma", "penalty"])
+def test_tracers_are_refused_with_the_kernel_to_use(traced):
+    X, y = problem(0, 20, 5)
+    arguments = {"X": X, "y": y, "sigma": 1.0, "penalty": 2.0}
+
+    def select(value):
+        return jaxagg.select_subset(**{**arguments, traced: value}).coef
+
+    with pytest.raises(TypeError, match=r"select_subset cannot be traced.*shrink\.hard"):
+        jax.jit(select)(arguments[traced])
+
+
+def test_a_traced_predict_is_refused_with_the_formula():
+    X, y = problem(0, 20, 5)
+    with pytest.raises(TypeError, match=r"cannot be traced.*selection\.coef"):
+        jax.jit(jaxagg.select_subset(X, y).predict)(X)

@@ -1,36 +1,35 @@
-"""Branch and bound over batches of nodes, shared among all responses."""
+"""Branch and bound over batches of nodes, shared among all responses.
+
+A node is a subset and the columns that it may still add. Examining it tries every addition of one
+or two columns, and ranks the free ones. Its j-th child adds the j-th, and may add only later ones.
+"""
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
-from jax import Array
 
 from jaxagg import _host
-from jaxagg.search.subsets import Node, examine
+from jaxagg.search.subsets import Node
 from jaxagg.selection.records import Records
+from jaxagg.selection.scorer import TIE, Scorer, batch_size
 
-BATCH_ENTRIES = 2**18
-SLACK = 1e-12  # A bound within this of a record could at best tie with it.
+BATCHES_PER_ROUND = 16  # They run side by side, and records are updated between rounds.
 
 
 class _Nodes(NamedTuple):
-    """Subsets of one size, with the columns that each may still add."""
+    """Subsets of one size."""
 
-    response: np.ndarray
-    members: np.ndarray
-    free: np.ndarray
-    bound: np.ndarray
+    response: np.ndarray  # (nodes,).
+    members: np.ndarray  # (nodes, size).
+    free: np.ndarray  # (nodes, columns).
+    bound: np.ndarray  # (nodes,): no descendant has a lower RSS.
+
+    @property
+    def size(self) -> int:
+        return self.members.shape[1]
 
     def take(self, index: slice | np.ndarray) -> "_Nodes":
-        return _Nodes._make(x[index] for x in self)
-
-
-@jax.jit
-def _examine(gram: Array, cross: Array, members: Array, count: Array, free: Array) -> Node:
-    return jax.vmap(examine, (None, 0, 0, None, 0, None))(
-        gram, cross, members, count, free, free.sum(axis=1).max()
-    )
+        return _Nodes._make(field[index] for field in self)
 
 
 def node_cost(columns: int) -> float:
@@ -38,81 +37,89 @@ def node_cost(columns: int) -> float:
     return max(columns / 64, 1) ** 2.5
 
 
-def search(
-    gram: np.ndarray,
-    cross: np.ndarray,
-    price: np.ndarray,
-    records: Records,
-    sizes: np.ndarray,
-    budget: float,
+def _roots(responses: int, columns: int) -> _Nodes:
+    return _Nodes(
+        response=np.arange(responses),
+        members=np.zeros((responses, 0), np.int32),
+        free=np.ones((responses, columns), bool),
+        bound=np.full(responses, -np.inf),
+    )
+
+
+def _examine(scorer: Scorer, nodes: _Nodes) -> Node:
+    def examine_part(part: _Nodes) -> Node:
+        return scorer.examine(part.response, part.members, part.free)
+
+    batch = batch_size(scorer.shape[1])
+    starts = range(0, len(nodes.response), batch)
+    parts = [nodes.take(slice(start, start + batch)) for start in starts]
+    fields = zip(*_host.threaded(examine_part, parts), strict=True)
+    return Node._make(map(np.concatenate, fields))
+
+
+def _children(nodes: _Nodes, found: Node, limits: np.ndarray) -> tuple[_Nodes, np.ndarray]:
+    """The children with a bound under their response's limit, and which are their parent's first.
+
+    The parent has tried every pair, so a child must have two free columns of its own.
+    """
+    free_counts = np.isfinite(found.bounds).sum(axis=1, keepdims=True)
+    has_two_free = np.arange(nodes.free.shape[1]) < free_counts - 2
+    is_promising = found.bounds < limits[nodes.response, None]
+    parent, place = np.nonzero(is_promising & has_two_free)
+    ranks = found.order.argsort(axis=1)[parent]
+    children = _Nodes(
+        response=nodes.response[parent],
+        members=np.column_stack([nodes.members[parent], found.order[parent, place]]),
+        free=(ranks > place[:, None]) & (ranks < free_counts[parent]),
+        bound=found.bounds[parent, place],
+    )
+    return children, place == 0
+
+
+def prove(
+    scorer: Scorer, records: Records, price: np.ndarray, sizes: np.ndarray, budget: float
 ) -> np.ndarray:
     """Proves the records of each response up to its `sizes`, and the penalised optimum of any size.
 
     Returns which responses were finished within `budget`.
     """
-    responses, columns = cross.shape
-    batch, spent = max(BATCH_ENTRIES // columns**2, 1), np.zeros(responses)
-    device_gram = jax.device_put(gram.astype(_host.widest()))
+    responses, columns = scorer.shape
+    round_size = BATCHES_PER_ROUND * batch_size(columns)
+    spent = np.zeros(responses)
 
     def limits(size: int) -> np.ndarray:
         """The bound under which a subset of this size or more may still matter."""
         if size > records.largest:
             return np.full(responses, -np.inf)
-        penalised = records.objectives(price).min(axis=1) - price * size
-        return np.maximum(penalised, np.where(size <= sizes, records.rss[:, size], -np.inf)) - SLACK
+        to_be_chosen = records.objectives(price).min(axis=1) - price * size
+        to_set_record = np.where(size <= sizes, records.rss[:, size], -np.inf)
+        return np.maximum(to_be_chosen, to_set_record) * (1 - TIE) - scorer.resolution
 
-    def examined(nodes: _Nodes) -> Node:
-        members = _host.pad(nodes.members, columns)
-        arguments = (cross[nodes.response].astype(device_gram.dtype), members, nodes.free)
-        own, members, free = (_host.pad(x, batch, axis=0) for x in arguments)
-        found = _examine(device_gram, own, members, nodes.members.shape[1], free)
-        return Node._make(np.asarray(x)[: len(nodes.response)] for x in found)
-
-    everything = np.ones(cross.shape, bool)
-    stack = [
-        _Nodes(
-            np.arange(responses),
-            np.zeros((responses, 0), np.int32),
-            everything,
-            -np.ones(responses),
-        )
-    ]
+    stack = [_roots(responses, columns)]
     with _host.progress(None, "exact search", unit=" nodes") as bar:
         while stack:
             nodes = stack.pop()
-            if len(nodes.response) > 16 * batch:
-                stack.append(nodes.take(np.s_[16 * batch :]))
-            nodes, size = nodes.take(np.s_[: 16 * batch]), nodes.members.shape[1]
-            # Its parent has tried each single addition, so a node is wanted only for pairs.
-            wanted = (nodes.bound < limits(size + 2)[nodes.response]) | (size == 0)
-            np.add.at(spent, nodes.response[wanted], node_cost(columns))
-            nodes = nodes.take(wanted & (spent[nodes.response] <= budget))
-            nodes = nodes.take(nodes.free.sum(axis=1).argsort())  # Alike nodes share a batch.
-            if not (count := len(nodes.response)):
+            if len(nodes.response) > round_size:
+                stack.append(nodes.take(slice(round_size, None)))
+                nodes = nodes.take(slice(round_size))
+            if nodes.size > 0:  # Its parent has tried each single addition, which leaves the pairs.
+                nodes = nodes.take(nodes.bound < limits(nodes.size + 2)[nodes.response])
+            np.add.at(spent, nodes.response, node_cost(columns))
+            nodes = nodes.take(spent[nodes.response] <= budget)
+            if len(nodes.response) == 0:
                 continue
-            parts = [nodes.take(np.s_[start : start + batch]) for start in range(0, count, batch)]
-            found = Node._make(
-                map(np.concatenate, zip(*_host.threaded(examined, parts), strict=True))
-            )
-            for added, rss in zip(np.split(found.additions, [1], axis=1), found.rss.T, strict=True):
-                records.offer(nodes.response, np.hstack([nodes.members, added]), rss)
-            bar.update(count)
 
-            last = np.isfinite(found.bounds).sum(axis=1, keepdims=True) - 2
-            promising = (found.bounds < limits(size + 3)[nodes.response, None]) & (
-                np.arange(columns) < last
-            )
-            parent, place = np.nonzero(promising)
-            ranks = found.order.argsort(axis=1)[parent]
-            children = _Nodes(
-                nodes.response[parent],
-                np.column_stack([nodes.members[parent], found.order[parent, place]]),
-                (ranks > place[:, None]) & (ranks < last[parent] + 2),
-                found.bounds[parent, place],
-            )
+            nodes = nodes.take(nodes.free.sum(axis=1).argsort())  # Alike nodes share a batch.
+            found = _examine(scorer, nodes)
+            for added, rss in [(found.single, found.single_rss), (found.pair, found.pair_rss)]:
+                records.offer(nodes.response, np.hstack([nodes.members, added]), rss)
+            bar.update(len(nodes.response))
+
+            next_size = nodes.size + 3
+            children, is_first = _children(nodes, found, limits(next_size))
             # While a size has no record, dive: the first children soon give good ones.
-            diving = (place == 0) & np.isinf(
-                records.rss[children.response, min(size + 3, records.largest)]
-            )
-            stack += [children.take(~diving), children.take(diving)]
+            next_records = records.rss[children.response, min(next_size, records.largest)]
+            diving = is_first & np.isinf(next_records)
+            stack.append(children.take(~diving))
+            stack.append(children.take(diving))
     return spent <= budget

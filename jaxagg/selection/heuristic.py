@@ -1,98 +1,95 @@
 """A forward, backward and swap search, for dictionaries too large to search exactly."""
 
-import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
-import jax
 import numpy as np
-from jax import Array
 
 from jaxagg import _host
-from jaxagg._numerics import contract
-from jaxagg.search.subsets import Moves, best_moves
+from jaxagg.search.moves import Moves
 from jaxagg.selection.records import Records
+from jaxagg.selection.scorer import TIE, Scorer
 
 PATIENCE = 6  # Sizes tried beyond the best so far.
-FETCHED = 24
-BETTER = 1 - 1e-9
-
-_best_moves = jax.jit(best_moves)
 
 
-@jax.jit
-def _gram_rows(columns: Array, chosen: Array) -> Array:
-    return contract(columns[:, chosen], columns, 0, 0)
+class _Settled(NamedTuple):
+    """A subset that no swap improves, and the best column to add to it, if any can enter."""
+
+    members: list[int]
+    rss: float
+    addition: int | None
 
 
 class Walk:
-    """One response's current subset, which moves one column at a time and sets records."""
+    """One response's subsets, which move one column at a time and set records."""
 
-    def __init__(self, columns: Array, cross: np.ndarray, records: Records, response: int) -> None:
-        self.columns, self.cross, self.records = columns, cross.astype(columns.dtype), records
-        self.response, self.rss = np.array([response]), records.rss[response]
-        self._rows: dict[int, np.ndarray] = {}
-        self._likely: list[int] = []
-        self._settled: dict[int, tuple[list[int], Moves]] = {}
+    def __init__(self, scorer: Scorer, records: Records, response: int) -> None:
+        self.scorer = scorer
+        self.records = records
+        self.response = response
+        self.rss = records.rss[response]  # A view, which follows the records.
+        self._settled: dict[int, _Settled] = {}
 
-    def _look(self, members: list[int]) -> Moves:
-        slots = _host.bucket(max(len(members), 16))
-        rows = _host.aligned((slots, len(self.cross)), self.cross.dtype)
-        for slot, j in enumerate(members):
-            if j not in self._rows:  # Several rows cost one pass over the dictionary, as one does.
-                wanted = np.resize([j, *(k for k in self._likely if k not in self._rows)], FETCHED)
-                found = np.asarray(_gram_rows(self.columns, wanted))
-                self._rows.update(zip(wanted.tolist(), found, strict=True))
-            rows[slot] = self._rows[j]
-        padded = _host.pad(np.array(members, np.int32), slots)
-        found = _best_moves(rows, self.cross, padded, np.arange(slots) < len(members))
-        moves = Moves._make(map(np.asarray, found))
-        self._likely = moves.likely.tolist()
-        return moves
+    def _improves(self, rss: float, old_rss: float) -> bool:
+        return bool(rss < old_rss * (1 - TIE) - self.scorer.resolution)
 
-    def settle(self, members: list[int]) -> None:
+    def _swap(self, members: list[int]) -> tuple[list[int], Moves]:
+        """Makes the best swap for as long as it helps."""
+        moves = self.scorer.moves(self.response, members)
+        while self._improves(moves.swap_rss, moves.rss):
+            trial = members.copy()
+            trial[int(moves.swap_slot)] = int(moves.swap_column)
+            trial_moves = self.scorer.moves(self.response, trial)
+            if not trial_moves.rss < moves.rss:
+                break
+            members = trial
+            moves = trial_moves
+        return members, moves
+
+    def _remember(self, members: list[int], moves: Moves) -> None:
+        size = len(members)
+        if size not in self._settled or moves.rss < self._settled[size].rss:
+            best = int(moves.gains.argmax())
+            addition = best if np.isfinite(moves.gains[best]) else None
+            self._settled[size] = _Settled(members, float(moves.rss), addition)
+        subset = np.array([members], np.int32)
+        self.records.offer(np.array([self.response]), subset, np.array([moves.rss]))
+
+    def _settle(self, members: list[int]) -> None:
         """Swaps until no swap helps, then drops columns for as long as that sets records."""
         while True:
-            moves = self._look(members)
-            while moves.swapped < moves.rss * BETTER - 1e-14:
-                slot, column = moves.swap.tolist()
-                trial = [*members[:slot], column, *members[slot + 1 :]]
-                if not (found := self._look(trial)).rss < moves.rss:
-                    break
-                members, moves = trial, found
-            size = len(members)
-            if size not in self._settled or moves.rss < self._settled[size][1].rss:
-                self._settled[size] = members, moves
-            self.records.offer(self.response, np.array([members], np.int32), np.array([moves.rss]))
-            if size < 2 or not moves.dropped < self.rss[size - 1] * BETTER:
+            members, moves = self._swap(members)
+            self._remember(members, moves)
+            if len(members) < 2 or not self._improves(moves.drop_rss, self.rss[len(members) - 1]):
                 return
-            members = [j for slot, j in enumerate(members) if slot != moves.drop]
+            members = members.copy()
+            del members[int(moves.drop_slot)]
 
-    def reach(self, size: int) -> bool:
+    def _reach(self, size: int) -> bool:
         """Grows to this size, if the dictionary's rank and the records allow."""
         if not self._settled:
-            self.settle([])
+            self._settle([])
         while size not in self._settled:
-            members, moves = self._settled[max(self._settled)]
-            if len(members) == self.records.largest or not np.isfinite(moves.added):
+            largest = self._settled[max(self._settled)]
+            if len(largest.members) == self.records.largest or largest.addition is None:
                 return False
-            self.settle([*members, int(moves.add)])
+            self._settle([*largest.members, largest.addition])
         return True
 
-    def minimise(self, price: float, sizes: int) -> None:
-        """Grows to `sizes`, and on until the penalised RSS has not fallen for a while."""
-        size = 0
-        with _host.progress(None, "subset search", unit=" sizes") as bar:
-            while self.reach(size := size + 1):
-                bar.update()
-                chosen = int(np.argmin(self.rss + price * np.arange(len(self.rss))))
-                if size >= max(sizes, chosen + PATIENCE):
-                    return
+    def path(self) -> Iterator[np.ndarray]:
+        """Grows a size at a time, and gives the records from size 0 up to it."""
+        for size in range(1, len(self.rss)):
+            if not self._reach(size):
+                return
+            yield self.rss[: size + 1]
 
-    def variance(self, rows: int) -> float:
-        """The residual variance at the size where gains stop beating those of pure noise."""
-        best, chosen, size = 0.0, 0, 0
-        while size < min(chosen + PATIENCE, rows // 2) and self.reach(size := size + 1):
-            rss = np.maximum(self.rss[: size + 1], 1e-14)
-            score = np.sum((rows - np.arange(1, size + 1)) * -np.diff(np.log(rss)))
-            if (score := score - size * (2 * math.log(len(self.cross)) + 2)) > best:
-                best, chosen = score, size
-        return max(float(self.rss[chosen]), 0) / (rows - chosen)
+    def minimise(self, price: float, least_size: int) -> None:
+        """Grows to `least_size`, and on until the penalised RSS has not fallen for a while."""
+        prices = price * np.arange(len(self.rss))
+        with _host.progress(None, "subset search", unit=" sizes") as bar:
+            for size, _ in enumerate(self.path(), start=1):
+                bar.update()
+                best_size = int(np.argmin(self.rss + prices))
+                if size >= max(least_size, best_size + PATIENCE):
+                    return

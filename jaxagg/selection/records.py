@@ -11,6 +11,15 @@ class Records:
         self.rss[:, 0] = 1
         self._members: dict[int, np.ndarray] = {}
 
+    @classmethod
+    def nested(cls, order: np.ndarray, rss: np.ndarray) -> "Records":
+        """The records if each is a prefix of (responses, largest) `order`, with `rss` by size."""
+        records = cls(*order.shape)
+        for size in range(1, records.largest + 1):
+            records.rss[:, size] = rss[:, size]
+            records._members[size] = order[:, :size]
+        return records
+
     @property
     def largest(self) -> int:
         """The largest size that may be recorded."""
@@ -18,17 +27,25 @@ class Records:
 
     def members(self, size: int) -> np.ndarray:
         """(responses, size): the columns of the best subsets of that size."""
-        return self._members.setdefault(size, np.zeros((len(self.rss), size), np.int32))
+        if size not in self._members:
+            self._members[size] = np.zeros((len(self.rss), size), np.int32)
+        return self._members[size]
 
     def offer(self, response: np.ndarray, members: np.ndarray, rss: np.ndarray) -> None:
         """Keeps those of (subsets, size) `members` that beat their response's record."""
-        if (size := members.shape[1]) <= self.largest:
-            better = np.flatnonzero(rss < self.rss[response, size])
-            better = better[np.argsort(rss[better], kind="stable")]
-            winners, first = np.unique(response[better], return_index=True)
-            self.rss[winners, size] = rss[better[first]]
-            self.members(size)[winners] = members[better[first]]
+        size = members.shape[1]
+        if size > self.largest:
+            return
+        better = np.flatnonzero(rss < self.rss[response, size])
+        better = better[np.argsort(rss[better], kind="stable")]
+        winners, first = np.unique(response[better], return_index=True)
+        self.rss[winners, size] = rss[better[first]]
+        self.members(size)[winners] = members[better[first]]
 
     def objectives(self, price: np.ndarray) -> np.ndarray:
         """(responses, sizes): the RSS plus each response's price for every column."""
         return self.rss + price[:, None] * np.arange(self.largest + 1)
+
+    def best_sizes(self, price: np.ndarray) -> np.ndarray:
+        """(responses,): the size with the least objective."""
+        return self.objectives(price).argmin(axis=1)
