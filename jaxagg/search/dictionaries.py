@@ -16,7 +16,9 @@ def _basis(n: int, name: str) -> Array:
         return jax.scipy.fft.dct(jnp.eye(n), norm="ortho")
     if n % 2:
         raise ValueError(f"A wavelet basis needs an even length, not {n}.")
-    return jnp.hstack(dwt(jnp.eye(n), name, (n & -n).bit_length() - 1))
+    largest_power_of_two = n & -n  # That divides n.
+    levels = largest_power_of_two.bit_length() - 1
+    return jnp.hstack(dwt(jnp.eye(n), name, levels))
 
 
 def dictionary(n: int, *bases: str) -> Array:
@@ -27,9 +29,10 @@ def dictionary(n: int, *bases: str) -> Array:
     >>> dictionary(8, "spikes", "cosines", "haar").shape
     (8, 24)
     """
-    if not 0 < n * n * len(bases) <= MAX_ENTRIES or n < 0:
+    entries = n * n * len(bases)
+    if n < 0 or not 0 < entries <= MAX_ENTRIES:
         raise ValueError(
             f"A dictionary needs a basis, and at most {MAX_ENTRIES:,} entries, not "
-            f"{n * n * len(bases):,}. For one basis alone, threshold its transform."
+            f"{entries:,}. For one basis alone, threshold its transform."
         )
     return jnp.hstack([_basis(n, name) for name in bases])

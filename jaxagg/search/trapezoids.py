@@ -4,7 +4,8 @@ A trapezoid covers adjacent columns, down to the digital line c + round(slope * 
 is a whole number. Its lines are few enough to follow all at once, a column at a time.
 """
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,8 @@ from jax.typing import ArrayLike
 
 from jaxagg._numerics import floats
 
-SLOPE_STEPS, STEEPEST = 128, 16
+SLOPE_STEPS = 128
+STEEPEST = 16
 
 
 class Partition(NamedTuple):
@@ -31,9 +33,60 @@ def line_offsets(width: int) -> np.ndarray:
     q is the width, or 128 if that is less.
     """
     steps = min(width, SLOPE_STEPS)
-    rising = np.r_[np.arange(steps) / steps, steps / np.arange(steps, (steps - 1) // STEEPEST, -1)]
+    gentle = np.arange(steps) / steps
+    steep = steps / np.arange(steps, (steps - 1) // STEEPEST, -1)
+    rising = np.concatenate([gentle, steep])
     slopes = np.column_stack([rising, -rising]).ravel()[1:]  # The flattest first, to win ties.
     return np.floor(np.outer(np.arange(width), slopes) + 0.5).astype(np.int32)
+
+
+class _Lines(NamedTuple):
+    """For each (slope, intercept), the best partition so far that ends on that line.
+
+    Intercepts are taken modulo the heights: a line that leaves the image starts afresh on its
+    far side.
+    """
+
+    excess: Array  # Its cost, less that of the best of all.
+    start: Array  # The column where its last trapezoid starts.
+
+
+class _Column(NamedTuple):
+    """What the sweep meets in one column."""
+
+    number: Array
+    costs: Array  # (heights,).
+    offsets: Array  # (slopes,).
+    rises: Array  # (slopes,): the change in the offsets since the column before.
+
+
+class _Ending(NamedTuple):
+    """The last trapezoid of the best partition up to a column, and what that column added."""
+
+    added_cost: Array
+    slope: Array
+    intercept: Array
+    start: Array
+
+
+def _advance(lines: _Lines, column: _Column, penalty: Array) -> tuple[_Lines, _Ending]:
+    """Each line goes on, or starts a new trapezoid after the best partition if that is cheaper."""
+    size = len(column.costs)
+    shifts = column.offsets % size
+    shifted = jnp.arange(size, dtype=jnp.int32) + shifts[:, None]
+    height = jnp.where(shifted < size, shifted, shifted - size)
+    earlier_height = height - column.rises[:, None]
+    continues = (lines.excess <= penalty) & (earlier_height >= 0) & (earlier_height < size)
+
+    twice = jnp.tile(column.costs, 2)
+    met_costs = jax.vmap(lambda shift: lax.dynamic_slice(twice, (shift,), (size,)))(shifts)
+    total = jnp.where(continues, lines.excess, penalty) + met_costs
+    start = jnp.where(continues, lines.start, column.number)
+
+    slope = jnp.argmin(total.min(axis=1))
+    intercept = jnp.argmin(total[slope])
+    least = total[slope, intercept]
+    return _Lines(total - least, start), _Ending(least, slope, intercept, start[slope, intercept])
 
 
 @jax.jit
@@ -45,40 +98,22 @@ def best_partition(costs: ArrayLike, penalty: ArrayLike) -> Partition:
         penalty: for each trapezoid. Neighbours need not meet.
     """
     costs, penalty = floats(costs, penalty)
-    if costs.ndim != 2 or not costs.size:
+    if costs.ndim != 2 or costs.size == 0:
         raise ValueError(f"costs must be (rows + 1, columns), not {costs.shape}.")
-    (size, width), offsets = costs.shape, jnp.asarray(line_offsets(costs.shape[1]))
-    # Lines are indexed by c modulo `size`. One that leaves the image starts afresh on its far side.
-    intercepts = jnp.arange(size, dtype=jnp.int32)
+    size, width = costs.shape
+    offsets = jnp.asarray(line_offsets(width))
+    numbers = jnp.arange(width, dtype=jnp.int32)
+    columns = _Column(numbers, costs.T, offsets, rises=jnp.diff(offsets, axis=0, prepend=0))
+    shape = (offsets.shape[1], size)
+    unstarted = _Lines(jnp.full(shape, jnp.inf, costs.dtype), jnp.zeros(shape, jnp.int32))
+    _, endings = lax.scan(partial(_advance, penalty=penalty), unstarted, columns)
 
-    def advance(state: tuple[Array, Array], data: tuple[Array, ...]) -> Any:
-        (excess, since), (column, cost, offset, rise) = state, data
-        shifted = intercepts + (offset % size)[:, None]
-        height = jnp.where(shifted < size, shifted, shifted - size)
-        earlier = height - rise[:, None]
-        continues = (excess <= penalty) & (earlier >= 0) & (earlier < size)
-        twice = jnp.tile(cost, 2)
-        met = jax.vmap(lambda start: lax.dynamic_slice(twice, (start,), (size,)))(offset % size)
-        total, since = (
-            jnp.where(continues, excess, penalty) + met,
-            jnp.where(continues, since, column),
-        )
-        slope = jnp.argmin(total.min(axis=1))
-        line = slope, jnp.argmin(total[slope])
-        return (total - total[line], since), (total[line], *line, since[line])
+    def retrace(end: Array, number: Array) -> tuple[Array, tuple[Array, Array]]:
+        """Reads a column off the trapezoid that ends at column `end`."""
+        height = (endings.intercept[end] + offsets[number, endings.slope[end]]) % size
+        is_start = endings.start[end] == number
+        return jnp.where(is_start, number - 1, end), (height, is_start)
 
-    fresh = jnp.full((offsets.shape[1], size), jnp.inf, costs.dtype)
-    columns, rises = jnp.arange(width, dtype=jnp.int32), jnp.diff(offsets, axis=0, prepend=0)
-    found: Any = lax.scan(
-        advance, (fresh, jnp.zeros(fresh.shape, jnp.int32)), (columns, costs.T, offsets, rises)
-    )
-
-    steps, slope, intercept, since = found[1]
-
-    def retrace(end: Array, column: Array) -> Any:
-        height, starts = (intercept[end] + offsets[column, slope[end]]) % size, since[end] == column
-        return jnp.where(starts, column - 1, end), (height, starts)
-
-    found = lax.scan(retrace, columns[-1], columns, reverse=True)
-    heights, starts = found[1]
-    return Partition(heights, starts, steps.sum())
+    _, found = lax.scan(retrace, numbers[-1], numbers, reverse=True)
+    heights, starts = found
+    return Partition(heights, starts, endings.added_cost.sum())
