@@ -53,6 +53,13 @@ def test_james_stein_matches_the_poisson_mixture(dtype):
         )
 
 
+@pytest.mark.parametrize("positive", [False, True])
+def test_james_stein_has_nine_digits_for_few_coordinates(positive, x64):
+    grid = np.array([(n, m) for n in range(3, 16) for m in [45.98, *np.linspace(0, 120, 31)]])
+    expected = [poisson_mixture(*case)[positive] for case in grid]
+    np.testing.assert_allclose(risk.james_stein(*grid.T, positive=positive), expected, rtol=1e-9)
+
+
 def test_edge_cases_and_gradients(x64):
     np.testing.assert_array_equal(risk.james_stein(np.array([1, 2]), 5.0, 3.0), [9, 18])
     np.testing.assert_array_equal(risk.soft(np.array([0.5, 1, 3]), 1, 0), [0.25, 1, 1])

@@ -6,6 +6,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxagg._numerics import floats
+from jaxagg.risk._roots import safe_sqrt
 
 
 @jax.jit
@@ -23,7 +24,9 @@ def aggregation_price(n: ArrayLike, candidates: ArrayLike) -> Array:
     The two are bounds with different constants, so it drops at sqrt(n).
     """
     n, size = floats(n, candidates)
-    few, many = size * jnp.log1p(n / size) / n, jnp.log(size) / jnp.sqrt(n * jnp.log(n))
+    few = size * jnp.log1p(n / size) / n
+    # One candidate makes the numerator 0, even where one row makes the denominator 0 too.
+    many = jnp.log(size) / jnp.sqrt(jnp.where(size == 1, 1, n * jnp.log(n)))
     return jnp.where(size**2 < n, few, many)
 
 
@@ -31,11 +34,13 @@ def aggregation_price(n: ArrayLike, candidates: ArrayLike) -> Array:
 def aggregation_upper_rate(n: ArrayLike, tau: ArrayLike) -> Array:
     """Equation (2), for M = n^tau: log(n) / n^(1 - tau) below 1/2, then sqrt(tau log(n) / n)."""
     n, tau = floats(n, tau)
-    return jnp.where(tau < 0.5, jnp.log(n) / n ** (1 - tau), jnp.sqrt(tau * jnp.log(n) / n))
+    few = jnp.log(n) / n ** (1 - tau)
+    many = safe_sqrt(tau * jnp.log(n) / n)
+    return jnp.where(tau < 0.5, few, many)
 
 
 @jax.jit
 def aggregation_lower_rate(n: ArrayLike, tau: ArrayLike) -> Array:
     """Theorem 2, for M = n^tau: 1 / n^(1 - tau) up to 1/2, then sqrt(log(n) / n)."""
     n, tau = floats(n, tau)
-    return jnp.where(tau <= 0.5, n ** (tau - 1), jnp.sqrt(jnp.log(n) / n))
+    return jnp.where(tau <= 0.5, n ** (tau - 1), safe_sqrt(jnp.log(n) / n))

@@ -9,27 +9,60 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxagg._numerics import dot, floats, ratio
+from jaxagg.risk._roots import safe_sqrt
 
 
 @jax.jit
 def linear(matrix: ArrayLike, mu: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """sigma^2 tr(L L') + |L mu - mu|^2: the risk of the rule y -> L y, equation (3)."""
     matrix, mu, sigma = floats(matrix, mu, sigma)
-    if matrix.shape != mu.shape[-1:] * 2 or not mu.ndim:
+    if matrix.shape != mu.shape[-1:] * 2 or mu.ndim == 0:
         raise ValueError(f"Expected shapes (n, n) and (..., n), not {matrix.shape} and {mu.shape}.")
-    return sigma**2 * (matrix**2).sum() + ((dot(mu, matrix.T) - mu) ** 2).sum(axis=-1)
+    bias = dot(mu, matrix.T) - mu
+    return sigma**2 * (matrix**2).sum() + (bias**2).sum(axis=-1)
+
+
+def _rank_tolerance(X: Array) -> float:
+    """Singular values up to this fraction of the largest are rounding."""
+    return max(X.shape) * float(jnp.finfo(X.dtype).eps)
+
+
+@jax.custom_jvp
+def _rank_and_bias(X: Array, mu: Array) -> tuple[Array, Array]:
+    """The rank of X, and |mu - P mu|^2 for the projection P on its columns."""
+    basis, singular_values, _ = jnp.linalg.svd(X, full_matrices=False)
+    spans = singular_values > _rank_tolerance(X) * singular_values[0]
+    fitted = dot(jnp.where(spans, dot(mu, basis), 0), basis.T)
+    return spans.sum(dtype=X.dtype), ((mu - fitted) ** 2).sum(axis=-1)
+
+
+@_rank_and_bias.defjvp
+def _rank_and_bias_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    # Singular vectors have no derivative where singular values tie, but at a fixed rank the bias
+    # has. It is the least |mu - X b|^2, so b may be held still: 2 r'(d mu - dX b).
+    X, mu = primals
+    X_tangent, mu_tangent = tangents
+    rank, bias = _rank_and_bias(X, mu)
+    coef = dot(mu, jnp.linalg.pinv(X, rtol=_rank_tolerance(X)).T)
+    residual = mu - dot(coef, X.T)
+    bias_tangent = 2 * (residual * (mu_tangent - dot(coef, X_tangent.T))).sum(axis=-1)
+    return (rank, bias), (jnp.zeros_like(rank), bias_tangent)
 
 
 @jax.jit
 def projection(X: ArrayLike, mu: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
-    """sigma^2 rank + |P mu - mu|^2: the risk of least squares on the columns of (n, p) `X`."""
+    """sigma^2 rank + |P mu - mu|^2: the risk of least squares on the columns of (n, p) `X`.
+
+    Its derivatives hold the rank fixed.
+    """
     X, mu, sigma = floats(X, mu, sigma)
     if X.ndim != 2 or mu.shape[-1:] != X.shape[:1]:
         raise ValueError(f"Expected shapes (n, p) and (..., n), not {X.shape} and {mu.shape}.")
-    basis, values, _ = jnp.linalg.svd(ratio(X, jnp.abs(X).max(axis=0)), full_matrices=False)
-    spans = values > max(X.shape) * jnp.finfo(X.dtype).eps * values[0]
-    fitted = dot(dot(mu, basis) * spans, basis.T)
-    return sigma**2 * spans.sum() + ((fitted - mu) ** 2).sum(axis=-1)
+    scales = lax.stop_gradient(jnp.abs(X).max(axis=0))  # The span does not depend on them.
+    rank, bias = _rank_and_bias(ratio(X, scales), mu)
+    return sigma**2 * rank + bias
 
 
 @jax.jit
@@ -54,7 +87,8 @@ def compression_numbers(mu: ArrayLike) -> Array:
     [5. 3. 0.]
     """
     (mu,) = floats(mu)
-    tails = jnp.sqrt(lax.cumsum(jnp.sort(mu**2), axis=mu.ndim - 1))[..., ::-1]
+    smallest_first = lax.cumsum(jnp.sort(mu**2), axis=mu.ndim - 1)
+    tails = safe_sqrt(smallest_first)[..., ::-1]
     return jnp.concatenate([tails, jnp.zeros_like(mu[..., :1])], axis=-1)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import floats
+from jaxagg._numerics import floats, ratio
+from jaxagg.risk._roots import safe_sqrt
 
 
 def dyadic_levels(size: int) -> np.ndarray:
@@ -25,17 +26,27 @@ def dyadic_levels(size: int) -> np.ndarray:
 
 @jax.jit
 def dyadic_norm(theta: ArrayLike, alpha: ArrayLike, p: ArrayLike = 2.0) -> Array:
-    """The (alpha, p) norm, for 0 < p <= inf. At p = 2 its square is sum 2^(2 j alpha) theta^2."""
+    """The (alpha, p) norm, for 0 < p <= inf. At p = 2 its square is sum 2^(2 j alpha) theta^2.
+
+    It is the L_p norm on [0, 1] of the root of sum_j (2^(j (alpha + 1/2)) theta_jk)^2, where k
+    is the coefficient of level j whose dyadic interval holds the point.
+    """
     theta, alpha, p = floats(theta, alpha, p)
     squares = jnp.zeros_like(theta[..., :1])
     for j in range(dyadic_levels(theta.shape[-1])[-1] + 1):
         level = 2 ** (j * (alpha + 0.5)) * theta[..., 2**j - 1 : 2 ** (j + 1) - 1]
-        squares = jnp.repeat(squares, 2 if j else 1, axis=-1) + level**2
-    top, finite = squares.max(axis=-1), jnp.where(jnp.isinf(p), 2, p)
-    powers = jnp.where(
-        squares > 0, (jnp.where(squares > 0, squares, 1) / top[..., None]) ** (finite / 2), 0
-    )
-    return jnp.sqrt(top) * jnp.where(jnp.isinf(p), 1, powers.mean(axis=-1) ** (1 / finite))
+        if j > 0:
+            squares = jnp.repeat(squares, 2, axis=-1)
+        squares = squares + level**2
+
+    # Powers are taken of fractions of the largest, which cannot overflow.
+    largest = squares.max(axis=-1)
+    fractions = ratio(squares, largest[..., None])
+    finite_p = jnp.where(jnp.isinf(p), 2, p)
+    is_zero = fractions == 0
+    powers = jnp.where(is_zero, 0, jnp.where(is_zero, 1, fractions) ** (finite_p / 2))
+    mean_power = jnp.where(jnp.isinf(p) | (largest == 0), 1, powers.mean(axis=-1))
+    return safe_sqrt(largest) * mean_power ** (1 / finite_p)
 
 
 @jax.jit
@@ -49,7 +60,10 @@ def pinsker(weights: ArrayLike, radius: ArrayLike, sigma: ArrayLike = 1.0) -> Ar
     weights, radius, sigma = floats(weights, radius, sigma)
     if weights.ndim != 1:
         raise ValueError(f"weights must have shape (n,), not {weights.shape}.")
-    weights, signal = jnp.sort(weights), (radius / jnp.where(sigma > 0, sigma, 1))[..., None] ** 2
-    # Each guess of how many coordinates are active gives a cut. The true cut is the least.
-    cut = ((signal + jnp.cumsum(weights**2)) / jnp.cumsum(weights)).min(axis=-1, keepdims=True)
-    return sigma**2 * jnp.maximum(1 - weights / cut, 0).sum(axis=-1)
+    weights = jnp.sort(weights)
+    signal = (radius / jnp.where(sigma > 0, sigma, 1))[..., None] ** 2
+    # Each guess of how many coordinates are active gives a cut. The true cut is the least, and
+    # coordinates of weight 0 alone give none.
+    inverse_cuts = ratio(jnp.cumsum(weights), signal + jnp.cumsum(weights**2))
+    inverse_cut = inverse_cuts.max(axis=-1, keepdims=True)
+    return sigma**2 * jnp.maximum(1 - weights * inverse_cut, 0).sum(axis=-1)

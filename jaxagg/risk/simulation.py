@@ -1,7 +1,8 @@
 """The risk of any estimator, by simulation."""
 
+import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxagg._numerics import floats, spread
+from jaxagg.risk._roots import safe_sqrt
 
 BATCH_ENTRIES = 2**18
 
@@ -20,13 +22,27 @@ class SimulatedRisk(NamedTuple):
     standard_error: Array
 
 
+class _Moments(NamedTuple):
+    """Welford's running count, mean and sum of squared deviations."""
+
+    draws: Array
+    mean: Array
+    squares: Array
+
+    def add(self, losses: Array, counted: Array) -> "_Moments":
+        draws = self.draws + counted.sum(dtype=losses.dtype)
+        mean = self.mean + (losses - self.mean).sum(where=counted) / draws
+        squares = self.squares + ((losses - self.mean) * (losses - mean)).sum(where=counted)
+        return _Moments(draws, mean, squares)
+
+
 def monte_carlo(
     key: Array,
     estimator: Callable[[Array], Array],
     mu: ArrayLike,
     sigma: ArrayLike = 1.0,
     draws: int = 1000,
-    devices: tuple[Any, ...] | None = None,
+    devices: tuple[jax.Device, ...] | None = None,
 ) -> SimulatedRisk:
     """The mean of |estimator(mu + sigma z) - mu|^2, summed over all of `mu`.
 
@@ -36,24 +52,23 @@ def monte_carlo(
     mu, sigma = floats(mu, sigma)
     if draws < 2:
         raise ValueError(f"A standard error needs at least 2 draws, not {draws}.")
-    batches = -(-draws // max(BATCH_ENTRIES // mu.size, 1))
-    size = -(-draws // batches)
+    largest_batch = max(BATCH_ENTRIES // mu.size, 1)
+    batches = math.ceil(draws / largest_batch)
+    batch_size = math.ceil(draws / batches)
 
     def loss(number: Array) -> Array:
-        y = mu + sigma * jax.random.normal(jax.random.fold_in(key, number), mu.shape, mu.dtype)
-        estimate = estimator(y)
+        z = jax.random.normal(jax.random.fold_in(key, number), mu.shape, mu.dtype)
+        estimate = estimator(mu + sigma * z)
         if estimate.shape != mu.shape:
             raise ValueError(f"The estimator returned shape {estimate.shape}, not {mu.shape}.")
         return (jnp.abs(estimate - mu) ** 2).sum()
 
-    def merge(batch: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        count, mean, squares = state
-        numbers = spread(batch * size + jnp.arange(size), devices)
-        losses, counted = jax.vmap(loss)(numbers), numbers < draws
-        count += counted.sum()
-        new_mean = mean + (losses - mean).sum(where=counted) / count
-        return count, new_mean, squares + ((losses - mean) * (losses - new_mean)).sum(where=counted)
+    def add_batch(batch: Array, moments: _Moments) -> _Moments:
+        numbers = spread(batch * batch_size + jnp.arange(batch_size), devices)
+        return moments.add(jax.vmap(loss)(numbers), counted=numbers < draws)
 
-    first = loss(jnp.array(0))  # Sums are taken about a typical loss, to keep their digits.
-    _, mean, squares = lax.fori_loop(0, batches, merge, (0 * first, first, 0 * first))
-    return SimulatedRisk(mean, jnp.sqrt(jnp.maximum(squares, 0) / (draws - 1.0) / float(draws)))
+    typical = loss(jnp.array(0))  # Sums are taken about a typical loss, to keep their digits.
+    zero = jnp.zeros_like(typical)
+    moments = lax.fori_loop(0, batches, add_batch, _Moments(zero, typical, zero))
+    variance = jnp.maximum(moments.squares, 0) / (draws - 1.0)
+    return SimulatedRisk(moments.mean, safe_sqrt(variance / float(draws)))

@@ -11,6 +11,8 @@ from jax.typing import ArrayLike, DTypeLike
 from jaxagg._numerics import floats
 
 DECAY = 26.0  # Integrals stop where their integrand has fallen by exp(-DECAY).
+LAPLACE_POINTS = 16
+POLAR_POINTS = 48  # For the radius, and again for the angle.
 
 
 def _unit_rule(points: int, dtype: DTypeLike) -> tuple[np.ndarray, np.ndarray]:
@@ -24,13 +26,17 @@ def _plain(n: Array, norm2: Array) -> Array:
 
     This is equation (5) with 1 / |y|^2 written as a Laplace integral. No terms cancel.
     """
+    # The exponent is below -rate s + |mu|^2 s^2 / 2, which reaches -DECAY at `end`.
     rate = n - 1 + norm2
-    slack = jnp.sqrt(jnp.maximum(1 - 2 * DECAY * norm2 / rate / rate, 0))
-    end = lax.stop_gradient(jnp.minimum(2 * DECAY / rate / (1 + slack), 1))
+    discriminant = jnp.maximum(1 - 2 * DECAY * norm2 / rate / rate, 0)
+    root = jnp.sqrt(lax.stop_gradient(discriminant))
+    end = lax.stop_gradient(jnp.minimum(2 * DECAY / rate / (1 + root), 1))
     total = jnp.zeros_like(end)
-    for node, weight in zip(*_unit_rule(16, n.dtype), strict=True):
-        s = end * node
-        total += weight * jnp.exp((n - 1) * jnp.log1p(-s) - norm2 * s * (1 - s / 2))
+    for x, weight in zip(*_unit_rule(LAPLACE_POINTS, n.dtype), strict=True):
+        # s = end x (1 + x) / 2 draws the nodes towards 0, where the integrand is largest.
+        s = end * (x * (1 + x) / 2)
+        exponent = (n - 1) * jnp.log1p(-s) - norm2 * s * (1 - s / 2)
+        total += weight * (x + 0.5) * jnp.exp(exponent)
     return 2 + (n - 2) * (norm2 * end) * total
 
 
@@ -43,10 +49,11 @@ def _log1p_less_x(x: Array) -> Array:
 
 def _angle_integral(n: Array, tilt: Array, shift: Array) -> Array:
     """int cos(a)^(n - 2) exp(tilt sin(a) - shift) da over a half turn, around its peak."""
-    nodes, weights = _unit_rule(48, n.dtype)
+    nodes, weights = _unit_rule(POLAR_POINTS, n.dtype)
     peak = jnp.arcsin(2 * tilt / (n - 2 + jnp.hypot(n - 2, 2 * tilt)) * (1 - 1e-6))
     reach = 8 / jnp.sqrt(n - 2 + tilt)
-    low, high = jnp.maximum(peak - reach, -jnp.pi / 2), jnp.minimum(peak + reach, jnp.pi / 2)
+    low = jnp.maximum(peak - reach, -jnp.pi / 2)
+    high = jnp.minimum(peak + reach, jnp.pi / 2)
     sine = jnp.sin(low[..., None] + (high - low)[..., None] * nodes)
     exponent = (n - 2) / 2 * jnp.log1p(-(sine**2)) + tilt[..., None] * sine - shift
     return (high - low) * (weights * jnp.exp(exponent)).sum(axis=-1)
@@ -58,20 +65,27 @@ def _saving(n: Array, cut: Array, norm2: Array) -> Array:
 
     With cut = n - 2 it is how much less Stein's unbiased risk is for the positive part.
     """
-    nodes, weights = _unit_rule(48, n.dtype)
-    mode = jnp.sqrt(n - 1)
+    nodes, weights = _unit_rule(POLAR_POINTS, n.dtype)
+    mode = jnp.sqrt(n - 1)  # Of the radius |y| at mu = 0. Radii are held as offsets from it.
 
     def radial(low: Array, high: Array) -> tuple[Array, Array]:
+        """Offsets between these two, and the unnormalised mass that each stands for."""
         offset = low + (high - low) * nodes
         density = jnp.exp((n - 1) * _log1p_less_x(offset / mode) - offset**2 / 2)
         return offset, (high - low) * weights * density
 
-    start, zero = jnp.maximum(-mode, -6.5), jnp.zeros_like(n)
-    offset, mass = radial(start, (cut - (n - 1)) / (jnp.sqrt(cut) + mode))
-    short = cut - (n - 1) - offset * (2 * mode + offset)
-    angles = _angle_integral(n, jnp.sqrt(norm2) * (mode + offset), norm2 / 2)
-    total = radial(start, zero + 7)[1].sum() * _angle_integral(n, zero, zero)
-    return (mass * angles * (4 - (short / (mode + offset)) ** 2)).sum() / total
+    # The density is below exp(-offset^2) under the mode, and exp(-offset^2 / 2) over it.
+    lowest = jnp.maximum(-mode, -6.5)
+    highest = jnp.full_like(n, 7)
+    zero = jnp.zeros_like(n)
+    total = radial(lowest, highest)[1].sum() * _angle_integral(n, zero, zero)
+
+    cut_offset = (cut - (n - 1)) / (jnp.sqrt(cut) + mode)
+    offset, mass = radial(lowest, cut_offset)
+    radius = mode + offset
+    shortfall = cut - (n - 1) - offset * (2 * mode + offset)  # cut - T, with no cancellation.
+    angles = _angle_integral(n, jnp.sqrt(norm2) * radius, norm2 / 2)
+    return (mass * angles * (4 - (shortfall / radius) ** 2)).sum() / total
 
 
 @_saving.defjvp
@@ -95,11 +109,14 @@ def james_stein(
     """
     n, norm2, sigma = floats(n, norm2, sigma)
     size = lax.stop_gradient(jnp.maximum(n, 3))
-    signal = jnp.minimum(norm2 / jnp.where(sigma == 0, 1, sigma**2), jnp.finfo(n.dtype).max ** 0.5)
+    largest = jnp.finfo(n.dtype).max ** 0.5
+    variance = jnp.where(sigma == 0, 1, sigma**2)
+    signal = jnp.minimum(norm2 / variance, largest)
     risk = _plain(size, signal)
     if positive:
         # The saving underflows well before this cap, which keeps its exponents precise.
         capped = jnp.minimum(signal, 4 * size + 400)
         flat = [x.ravel() for x in jnp.broadcast_arrays(size, size - 2, capped)]
-        risk -= lax.map(lambda x: _saving(*x), flat, batch_size=64).reshape(risk.shape)
+        savings = lax.map(lambda case: _saving(*case), flat, batch_size=64)
+        risk -= savings.reshape(risk.shape)
     return sigma**2 * jnp.where(n < 3, n, risk)

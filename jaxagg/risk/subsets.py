@@ -6,10 +6,12 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxagg._numerics import floats, regression_inputs
+from jaxagg.risk._roots import safe_sqrt
 from jaxagg.risk.oracles import projection
 
 MAX_COLUMNS = 16
-ZETA, BETA = 1.1, 0.1
+ZETA = 1.1
+BETA = 0.1
 
 
 @jax.jit
@@ -22,16 +24,19 @@ def ideal_subset(X: ArrayLike, mu: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
             "X, mu, penalty=1, sigma=sigma, intercept=False).objective."
         )
     bits = 2 ** jnp.arange(X.shape[1])
-    return lax.map(
-        lambda s: projection(X * (s & bits > 0), mu, sigma), jnp.arange(2 ** len(bits))
-    ).min(axis=0)
+
+    def subset_risk(subset: Array) -> Array:
+        is_member = (subset & bits) > 0
+        return projection(jnp.where(is_member, X, 0), mu, sigma)
+
+    return lax.map(subset_risk, jnp.arange(2 ** len(bits))).min(axis=0)
 
 
 @jax.jit
 def subset_penalty(p: ArrayLike, zeta: ArrayLike = ZETA, beta: ArrayLike = BETA) -> Array:
     """Theorem 8's lambda^2, where lambda = zeta (1 + sqrt(2 (1 + beta) log(p + 1)))."""
     p, zeta, beta = floats(p, zeta, beta)
-    return (zeta * (1 + jnp.sqrt(2 * (1 + beta) * jnp.log1p(p)))) ** 2
+    return (zeta * (1 + safe_sqrt(2 * (1 + beta) * jnp.log1p(p)))) ** 2
 
 
 @jax.jit
