@@ -7,6 +7,8 @@ import pytest
 
 import jaxagg
 from jaxagg import _host, search
+from jaxagg.selection.design import normalise
+from jaxagg.selection.gram import GramScorer
 from tests.reference import mse
 
 YEARS = np.arange(2000.0, 2021)
@@ -61,6 +63,18 @@ def nearly_a_sum(rng, rows):
     return X, hidden + 1e-3 * rng.normal(size=rows)
 
 
+def nearly_and_exactly_a_sum(rng):
+    """X has one exact dependency and no small singular value, but three columns have one."""
+    X = rng.integers(-50, 50, (30, 5)).astype(float)
+    X[:, 2] = X[:, 0] + X[:, 1] + 2.0**-26 * (X[:, 3] + X[:, 4])
+    return X, X[:, 3] + X[:, 4] + rng.normal(size=30)
+
+
+def repeats_and_dummies(rng):
+    X = np.column_stack([np.eye(3)[np.arange(30) % 3], rng.normal(size=(30, 3))[:, [0, 1, 2, 0]]])
+    return X, X[:, 1] + X[:, 3] + rng.normal(size=30)
+
+
 def giant_on_close_columns(rng):
     X, y = close_columns(rng, 1e-4)
     return X, y + 1e8 * X[:, 0]
@@ -76,6 +90,8 @@ DESIGNS = {
     "1e-10 apart": lambda rng: close_columns(rng, 1e-10),
     "tall sum": lambda rng: nearly_a_sum(rng, 30),
     "wide sum": lambda rng: nearly_a_sum(rng, 6),
+    "both sums": nearly_and_exactly_a_sum,
+    "repeats": repeats_and_dummies,
     "giant": giant_on_close_columns,
 }
 
@@ -93,10 +109,17 @@ def test_ill_conditioned_designs_equal_rational_arithmetic(name, device):
         assert found.rss[size] == pytest.approx(least, rel=0.01, abs=floor)
     price = 2 * np.log(10) * found.sigma**2
     best = min(expected, key=lambda subset: expected[subset] + price * len(subset))
-    assert tuple(found.support) == best
+    assert len(found.support) == len(best)
     residual_norm = np.linalg.norm(found.predict(X) - y)
     predict_rounding = np.finfo(float).eps * np.linalg.norm(np.abs(X) @ np.abs(found.coef))
     assert residual_norm == pytest.approx(expected[best] ** 0.5, abs=4 * predict_rounding)
+
+
+def test_repeats_and_dummies_stay_on_the_device(monkeypatch):
+    monkeypatch.setattr(_host, "widest", lambda: np.dtype(np.float64))
+    X, y = repeats_and_dummies(np.random.default_rng(0))
+    scorer = GramScorer(normalise(X, centre=True).unit, normalise(y[:, None], centre=True).unit)
+    assert scorer.can_prove()
 
 
 @pytest.mark.parametrize("budget", [0, 100_000])

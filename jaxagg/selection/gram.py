@@ -10,9 +10,9 @@ from jaxagg import _host
 from jaxagg._numerics import contract
 from jaxagg.search.moves import Moves, best_moves, fit_from_gram
 from jaxagg.search.subsets import Node, examine
+from jaxagg.selection.conditioning import gram_can_prove
 from jaxagg.selection.scorer import batch_size
 
-PROOF_ACCURACY = 1e-6  # The relative error that a proof may leave in any RSS.
 ROWS_PER_FETCH = 24  # This many rows of X'X cost one pass over the dictionary, as one row does.
 LEAST_SLOTS = 16  # Smaller subsets share one compiled program.
 
@@ -61,21 +61,8 @@ class GramScorer:
         return jax.device_put(self.columns.astype(self.dtype, copy=False))
 
     def can_prove(self) -> bool:
-        """Whether the RSS of every subset will be right to `PROOF_ACCURACY`.
-
-        The error is about eps |coef|^2. No subset has a larger |coef|^2 than one over the least
-        eigenvalue of X'X, or a smaller RSS than all the columns together.
-        """
-        filled = np.flatnonzero(self._gram.diagonal())
-        if len(filled) > len(self.columns):
-            return False
-        eigenvalues, eigenvectors = np.linalg.eigh(self._gram[np.ix_(filled, filled)])
-        least_eigenvalue = eigenvalues.min(initial=1)
-        if least_eigenvalue * PROOF_ACCURACY < self.eps:
-            return False
-        explained = ((self.cross[:, filled] @ eigenvectors) ** 2 / eigenvalues).sum(axis=1)
-        least_rss = 1 - explained.max()
-        return bool(self.eps / least_eigenvalue <= PROOF_ACCURACY * least_rss)
+        """Whether the device's rounding leaves every subset's RSS accurate enough for a proof."""
+        return gram_can_prove(self.columns, self._gram, self.cross, self.eps)
 
     def examine(self, response: np.ndarray, members: np.ndarray, free: np.ndarray) -> Node:
         """Pads the batch to one shape, so that a search compiles once."""
