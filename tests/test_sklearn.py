@@ -1,13 +1,24 @@
+import ast
+from pathlib import Path
+
+import jax
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
+from scipy import sparse
 from sklearn.base import clone
+from sklearn.cluster import KMeans
 from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import BayesianRidge, LinearRegression, LogisticRegression, Ridge
+from sklearn.metrics import d2_pinball_score
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
     KFold,
+    PredefinedSplit,
     RepeatedKFold,
     TimeSeriesSplit,
     cross_val_predict,
@@ -19,7 +30,8 @@ from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import check_estimator
 
 import jaxagg
-from jaxagg.sklearn import AggregatingRegressor
+from jaxagg.losses import Pinball
+from jaxagg.sklearn import EXPECTED_FAILED_CHECKS, AggregatingRegressor
 from tests import reference
 
 RNG = np.random.default_rng(0)
@@ -39,9 +51,33 @@ class Picky(Ridge):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_check_estimator():
-    results = check_estimator(AggregatingRegressor([Ridge(), Ridge(alpha=30)]), on_fail=None)
+@pytest.mark.parametrize(
+    ("method", "other"),
+    [
+        ("convex", Ridge(alpha=30)),
+        ("auto", Ridge(alpha=30)),
+        ("convex", LEARNERS["tree"]),  # It takes NaN, and Ridge does not.
+        ("convex", make_pipeline(SimpleImputer(), Ridge(alpha=30))),
+        ("convex", DummyRegressor()),  # It takes anything.
+        ("convex", BayesianRidge()),  # It takes no sparse input, and Ridge does.
+    ],
+)
+def test_check_estimator(method, other):
+    model = AggregatingRegressor([Ridge(), other], method)
+    results = check_estimator(model, expected_failed_checks=EXPECTED_FAILED_CHECKS, on_fail=None)
     assert not [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"]
+    assert set(EXPECTED_FAILED_CHECKS) <= {r["check_name"] for r in results}
+
+
+def test_integer_weights_are_repeated_rows_for_convex():
+    counts = np.arange(150) % 4
+    folds = np.arange(150) % 3
+    learners = [Ridge(), Ridge(alpha=300, fit_intercept=False), DummyRegressor()]
+    weighted = AggregatingRegressor(learners, "convex", cv=PredefinedSplit(folds))
+    repeated = clone(weighted).set_params(cv=PredefinedSplit(folds.repeat(counts)))
+    weighted.fit(X, Y, counts)
+    repeated.fit(X.repeat(counts, axis=0), Y.repeat(counts))
+    np.testing.assert_allclose(weighted.predict(X), repeated.predict(X), atol=1e-7)
 
 
 def test_it_is_combine_on_out_of_fold_predictions():
@@ -103,3 +139,74 @@ def test_grid_search_over_a_pipeline_and_a_learner():
     grid = {"aggregatingregressor__ridge__alpha": [1e6, 1]}
     search = GridSearchCV(pipeline, grid, cv=3).fit(pd.DataFrame(X), Y)
     assert list(search.best_params_.values()) == [1]
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        LogisticRegression(),
+        make_pipeline(StandardScaler(), LogisticRegression()),
+        GridSearchCV(LogisticRegression(), {"C": [1]}),
+        KMeans(2),
+        StandardScaler(),
+        Ridge,
+        None,
+    ],
+)
+def test_what_is_not_a_regressor_is_refused(learner):
+    with pytest.raises(ValueError, match="'odd' should be a regressor"):
+        AggregatingRegressor({**LEARNERS, "odd": learner}).fit(X, Y > 1)
+
+
+def test_a_dropped_learner_is_left_out_in_silence():
+    model = AggregatingRegressor(LEARNERS, "mean").set_params(tree="drop")
+    model = clone(model).fit(X, Y, np.ones(150))
+    assert model.weights_ == {"ridge": 1, "tree": 0}
+    np.testing.assert_allclose(model.predict(X), Ridge().fit(X, Y).predict(X))
+    with pytest.raises(ValueError, match="All estimators are dropped"):
+        model.set_params(ridge="drop").fit(X, Y)
+
+
+@pytest.mark.parametrize("cv", [5, "paper"])
+def test_several_pinball_levels_give_a_band(cv):
+    learners = {**LEARNERS, "none": "drop"}
+    model = AggregatingRegressor(learners, cv=cv, shuffles=2, loss=Pinball([0.1, 0.9])).fit(X, Y)
+    low, high = model.predict(X).T
+    assert 0.7 < np.mean((low < Y) & (high > Y)) < 0.95
+    assert [len(weights) for weights in model.weights_.values()] == [2, 2, 2]
+    scores = [d2_pinball_score(Y, low, alpha=0.1), d2_pinball_score(Y, high, alpha=0.9)]
+    assert model.score(X, Y) == pytest.approx(np.mean(scores))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        np.ndarray.tolist,
+        sparse.coo_array,
+        lambda X: pd.DataFrame(X, index=np.arange(150)[::-1]),
+        pl.DataFrame,
+        lambda X: pa.table(dict(zip("abc", X.T, strict=True))),
+    ],
+    ids=["list", "sparse", "pandas", "polars", "arrow"],
+)
+def test_rows_of_any_container(convert):
+    model = AggregatingRegressor(LEARNERS, "convex")
+    found = clone(model).fit(convert(X), Y).predict(convert(X))
+    np.testing.assert_allclose(found, model.fit(X, Y).predict(X), atol=1e-3)
+
+
+def test_tracers_are_refused_with_what_to_use():
+    model = AggregatingRegressor(LEARNERS, "mean")
+    with pytest.raises(TypeError, match=r"fit cannot be traced.*jaxagg\.combine"):
+        jax.jit(lambda y: model.fit(X, y).predict(X))(Y)
+    with pytest.raises(TypeError, match=r"cannot be traced.*blends_"):
+        jax.jit(model.fit(X, Y).predict)(X)
+
+
+def test_no_private_name_of_scikit_learn_is_imported():
+    sources = list(Path(jaxagg.__file__).parent.rglob("*.py"))
+    nodes = [node for path in sources for node in ast.walk(ast.parse(path.read_text("utf-8")))]
+    imports = [node for node in nodes if isinstance(node, ast.ImportFrom)]
+    names = [f"{node.module}.{alias.name}" for node in imports for alias in node.names]
+    assert "sklearn.base.clone" in names
+    assert [name for name in names if name.startswith("sklearn.") and "._" in name] == []

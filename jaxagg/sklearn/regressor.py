@@ -1,65 +1,44 @@
-"""A scikit-learn estimator that trains regressors and blends them. Needs `jaxagg[sklearn]`."""
+"""What is particular to blending regressors."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clone
-from sklearn.model_selection import GroupKFold, GroupShuffleSplit, KFold, ShuffleSplit, check_cv
-from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, check_array, get_tags, indexable
-from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter, validate_data
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+from sklearn.metrics import d2_pinball_score, r2_score
+from sklearn.utils import check_array, column_or_1d
 
-from jaxagg import _host
-from jaxagg._tables import check_paired, index_of, listed
+from jaxagg import losses, methods
 from jaxagg.combining import combine
-from jaxagg.methods import Method, resolve
-
-Split = tuple[Any, Any]  # The rows to fit on and the rows to predict. None skips that step.
-
-
-def _weight_argument(learner: Any) -> str | None:
-    if isinstance(learner, Pipeline):
-        name, last = learner.steps[-1]
-        inner = _weight_argument(last)
-        return inner and f"{name}__{inner}"
-    return "sample_weight" if has_fit_parameter(learner, "sample_weight") else None
+from jaxagg.methods import Method
+from jaxagg.sklearn.base import Aggregator, FittedBlend
+from jaxagg.sklearn.learners import Learner, has_method, tags_of
+from jaxagg.sklearn.rows import Rows
+from jaxagg.sklearn.splits import HeldOut
 
 
-def _train(
-    learner: Any, X: Any, y: np.ndarray, weight: np.ndarray | None, split: Split, keep: bool
-) -> tuple[Any, np.ndarray | None] | Exception:
-    """The fitted learner and its held-out predictions, or the reason that it failed."""
-    train, test = split
-    try:
-        if train is not None:
-            argument = _weight_argument(learner)
-            options = {argument: weight[train]} if argument and weight is not None else {}
-            learner = clone(learner).fit(_safe_indexing(X, train), y[train], **options)
-        if test is None:
-            return learner, None
-        predicted = np.asarray(learner.predict(_safe_indexing(X, test)), float).reshape(len(test))
-        if not np.isfinite(predicted).all():
-            raise ValueError("it predicted NaN or inf")
-    except Exception as error:
-        return error
-    return learner if keep else None, predicted
+def _is_regressor(learner: Learner) -> bool:
+    """One that does not say what it is passes if it predicts, and not classes."""
+    tags = tags_of(learner)
+    if tags is not None and tags.estimator_type is not None:
+        return tags.estimator_type == "regressor"
+    predicts_classes = hasattr(learner, "predict_proba") or hasattr(learner, "classes_")
+    return has_method(learner, "predict") and not predicts_classes
 
 
-class AggregatingRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
+class AggregatingRegressor(RegressorMixin, Aggregator):
     """Blends regressors by `jaxagg.combine` on their out-of-fold predictions.
 
     Only learners with non-zero weight are refitted and called. One that fails gets a warning and
     weight 0.
 
     Args:
-        estimators: regressors, (name, regressor) pairs, or a dict.
+        estimators: regressors, (name, regressor) pairs, or a dict. "drop" leaves one out.
         method: as for `combine`.
         cv: a number of shuffled folds (by group if `fit` gets `groups`), any splitter or list of
             splits, "prefit" for learners fitted on other data, or "paper" for Yang's split: fit
             on a random half and blend on the other, which "arm" halves again.
-        max_models, loss: as for `combine`.
+        max_models, loss: as for `combine`. With several pinball levels, `predict` gives a band.
         n_jobs: how many learners to fit at once.
         shuffles: how many splits `cv="paper"` averages (Remark 2).
         refit: whether to refit on all rows (Remark 3), or to average the splits' own models.
@@ -68,19 +47,20 @@ class AggregatingRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
 
     Attributes:
         weights_: by learner name, averaged over any shuffles (and over rows, for "local").
+            With several pinball levels, each is a list with a weight for each level.
         blends_: the fitted blends: one, or one for each shuffle.
         estimators_: for each blend, the fitted models of each learner that has weight.
     """
 
     def __init__(
         self,
-        estimators: Any,
+        estimators: object,
         method: str | Method = "auto",
-        cv: Any = 5,
+        cv: object = 5,
         max_models: int | None = None,
         n_jobs: int | None = None,
         *,
-        loss: Any = "squared",
+        loss: str | Callable[..., ArrayLike] = "squared",
         shuffles: int = 10,
         refit: bool = True,
         progress: bool = True,
@@ -97,170 +77,51 @@ class AggregatingRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         self.progress = progress
         self.seed = seed
 
-    def _named(self) -> list[tuple[str, Any]]:
-        """The learners with their names. Parameters may hold anything until `fit` checks them."""
-        if isinstance(self.estimators, Mapping):
-            return list(self.estimators.items())
-        return [
-            tuple(item)
-            if isinstance(item, tuple | list)
-            else (f"{type(item).__name__.lower()}_{i}", item)
-            for i, item in enumerate(
-                self.estimators if isinstance(self.estimators, list | tuple) else []
-            )
-        ]
+    def _check_settings(self, learners: dict[str, Learner]) -> None:
+        for name, learner in learners.items():
+            if not _is_regressor(learner):
+                raise ValueError(
+                    f"Learner {name!r} should be a regressor, but is {learner!r}. Only predictions "
+                    'of a number can be averaged: replace it, or set it to "drop".'
+                )
+        methods.resolve(self.method)
+        losses.resolve(self.loss)
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The parameters, and with `deep` each learner as `name` and its own as `name__key`."""
-        params = super().get_params(deep)
-        for name, learner in self._named() if deep else []:
-            inner = learner.get_params() if hasattr(learner, "get_params") else {}
-            params |= {name: learner, **{f"{name}__{key}": value for key, value in inner.items()}}
-        return params
+    def _read_target(self, y: ArrayLike) -> np.ndarray:
+        target = check_array(y, ensure_2d=False, dtype=float, input_name="y")
+        return column_or_1d(target, warn=True)
 
-    def set_params(self, **params: Any) -> "AggregatingRegressor":
-        """Sets parameters by the keys of `get_params`."""
-        self.estimators = params.pop("estimators", self.estimators)
-        if any(name in params for name, _ in self._named()):
-            self.estimators = [(name, params.pop(name, old)) for name, old in self._named()]
-        return super().set_params(**params)
-
-    def __sklearn_clone__(self) -> "AggregatingRegressor":
-        copy = super().__sklearn_clone__()
-        if isinstance(self.cv, str) and self.cv == "prefit":  # Cloning would unfit them.
-            copy.estimators = self.estimators
-        return copy
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        inner = [get_tags(x).input_tags for _, x in self._named() if hasattr(x, "__sklearn_tags__")]
-        tags.input_tags.sparse = all(tag.sparse for tag in inner)
-        tags.input_tags.allow_nan = all(tag.allow_nan for tag in inner)
-        return tags
-
-    def _plans(self, X: Any, y: np.ndarray, groups: Any) -> list[list[Split]]:
-        """For each blend, the splits whose held-out rows it is fitted on."""
-        cv = self.cv
-        if isinstance(cv, str) and cv == "prefit":
-            return [[(None, np.arange(len(y)))]]
-        if isinstance(cv, str) and cv == "paper":
-            halves = ShuffleSplit if groups is None else GroupShuffleSplit
-            splitter = halves(self.shuffles, test_size=0.5, random_state=self.seed)
-            return [[split] for split in splitter.split(X, y, groups)]
-        if isinstance(cv, int | np.integer):
-            cv = (KFold if groups is None else GroupKFold)(cv, shuffle=True, random_state=self.seed)
-        return [list(check_cv(cv).split(X, y, groups))]
-
-    def _train_all(
-        self, learners: dict[str, Any], jobs: Iterable[tuple[str, int, Split]], *data: Any
-    ) -> dict[tuple[str, int], Any]:
-        """Runs the jobs in parallel, and removes from `learners` any that fail."""
-        jobs = list(jobs)
-        results = Parallel(self.n_jobs, return_as="generator")(
-            delayed(_train)(learners[name], *data, split, not self.refit) for name, _, split in jobs
-        )
-        results = _host.progress(results, "fitting", total=len(jobs), disable=not self.progress)
-        found = {job[:2]: result for result, job in zip(results, jobs, strict=True)}
-        failures = {name: x for (name, _), x in found.items() if isinstance(x, Exception)}
-        if len(failures) == len(learners):
-            raise next(iter(failures.values()))
-        for name, error in failures.items():
-            _host.warn(f"Learner {name!r} failed, and gets weight 0: {error!r}")
-            del learners[name]
-        return found
+    @staticmethod
+    def _respond(model: Learner, X: Rows) -> np.ndarray:
+        return np.asarray(model.predict(X), float).ravel()
 
     def _combine(
-        self,
-        columns: dict[str, np.ndarray],
-        plan: Sequence[Split],
-        y: Any,
-        weight: Any,
-        groups: Any,
-    ) -> Any:
-        rows = np.concatenate([test for _, test in plan])
-        forwards = len(plan) > 1 and all(np.max(train) < np.min(test) for train, test in plan)
-        repeats = rows if len(np.unique(rows)) < len(rows) else None
+        self, table: dict[str, np.ndarray], y: np.ndarray, weights: np.ndarray | None, held: HeldOut
+    ) -> FittedBlend:
         return combine(
-            columns,
-            y[rows],
+            table,
+            y,
             self.method,
             loss=self.loss,
             max_models=self.max_models,
-            sample_weight=None if weight is None else weight[rows],
-            groups=None if forwards else repeats if groups is None else np.asarray(groups)[rows],
-            time=rows if forwards else None,
+            sample_weight=weights,
+            groups=held.groups,
+            time=held.time,
             seed=self.seed,
         )
 
-    def _check(self, X: Any, y: Any, weight: Any, groups: Any) -> tuple[Any, ...]:
-        names = [name for name, _ in self._named()]
-        clashes = set(names) & set(self.get_params(deep=False)) | {n for n in names if "__" in n}
-        if not names or clashes or len(set(names)) < len(names):
-            raise ValueError(
-                "estimators must be a non-empty list with distinct names that hold no '__' and "
-                f"are not parameters of this class. Got {listed(names)}."
-            )
-        resolve(self.method)
-        for role, value in {"y": y, "sample_weight": weight, "groups": groups}.items():
-            check_paired(index_of(X), value, role)
-        validate_data(self, X, y, skip_check_array=True)
-        y = column_or_1d(check_array(y, ensure_2d=False, dtype=float, input_name="y"), warn=True)
-        if weight is not None:
-            weight = check_array(weight, ensure_2d=False, dtype=float, input_name="sample_weight")
-            if weight.shape != y.shape or not weight.any():
-                raise ValueError("sample_weight must have one weight per row, not all zero.")
-            if unweighted := [name for name, x in self._named() if not _weight_argument(x)]:
-                _host.warn(
-                    f"{listed(unweighted)} cannot fit with sample_weight. They are judged by it."
-                )
-        X = indexable(X, y, groups)[0]
-        return X if hasattr(X, "shape") or isinstance(X, list) else np.asarray(X), y, weight
+    def predict(self, X: Rows) -> np.ndarray:
+        """The blend of the learners' predictions: (rows,), or (rows, levels) for a band."""
+        return np.mean([blend.predict(table) for blend, table in self._tables(X)], axis=0)
 
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
-    ) -> "AggregatingRegressor":
-        """Fits every learner on each split, blends them, and refits those that have weight."""
-        data = X, y, weight = self._check(X, y, sample_weight, groups)
-        learners, plans = dict(self._named()), self._plans(X, y, groups)
-        splits = [split for plan in plans for split in plan]
-        numbers = np.arange(len(splits)).reshape(len(plans), -1).tolist()
-        jobs = ((name, k, split) for name in learners for k, split in enumerate(splits))
-        found = self._train_all(learners, jobs, *data)
-        everything = (None if splits[0][0] is None else np.arange(len(y)), None)
-        while True:  # A learner may still fail on all rows, and the rest are then blended again.
-            tables = [
-                {name: np.concatenate([found[name, k][1] for k in ks]) for name in learners}
-                for ks in numbers
-            ]
-            self.blends_ = [
-                self._combine(table, plan, y, weight, groups)
-                for table, plan in zip(tables, plans, strict=True)
-            ]
-            needed, before = {name for blend in self.blends_ for name in blend.used}, len(learners)
-            todo = [name for name in learners if name in needed and (name, -1) not in found]
-            if self.refit:
-                found |= self._train_all(learners, ((name, -1, everything) for name in todo), *data)
-            if len(learners) == before:
-                break
-        self.estimators_ = [
-            {name: [found[name, k][0] for k in ([-1] if self.refit else ks)] for name in blend.used}
-            for blend, ks in zip(self.blends_, numbers, strict=True)
+    def score(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R^2. For a band it is D^2, the share of pinball loss explained, averaged over levels."""
+        predictions = self.predict(X)
+        levels = self.blends_[0].levels
+        if levels is None:
+            return r2_score(y, predictions, sample_weight=sample_weight)
+        scores = [
+            d2_pinball_score(y, quantiles, sample_weight=sample_weight, alpha=level)
+            for level, quantiles in zip(levels, predictions.T, strict=True)
         ]
-        pairs = zip(self.blends_, tables, strict=True)
-        weights = np.mean([blend.weights_at(table).mean(axis=0) for blend, table in pairs], axis=0)
-        self.weights_ = dict.fromkeys(dict(self._named()), 0.0)
-        self.weights_.update(zip(learners, weights.tolist(), strict=True))
-        return self
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The blend of the learners' predictions."""
-        check_is_fitted(self)
-        distinct = {id(x): x for found in self.estimators_ for xs in found.values() for x in xs}
-        predicted = {key: np.ravel(model.predict(X)) for key, model in distinct.items()}
-        validate_data(self, X, reset=False, skip_check_array=True)
-        blank = np.zeros(X.shape[0] if hasattr(X, "shape") else len(np.asarray(X, object)))
-        results = []
-        for blend, found in zip(self.blends_, self.estimators_, strict=True):
-            table = {name: np.mean([predicted[id(x)] for x in xs], 0) for name, xs in found.items()}
-            results.append(blend.predict(table or {"": blank}))
-        return np.mean(results, axis=0)
+        return float(np.mean(scores))
