@@ -64,6 +64,7 @@ def pinsker(weights: ArrayLike, radius: ArrayLike, sigma: ArrayLike = 1.0) -> Ar
     signal = (radius / jnp.where(sigma > 0, sigma, 1))[..., None] ** 2
     # Each guess of how many coordinates are active gives a cut. The true cut is the least, and
     # coordinates of weight 0 alone give none.
-    inverse_cuts = ratio(jnp.cumsum(weights), signal + jnp.cumsum(weights**2))
-    inverse_cut = inverse_cuts.max(axis=-1, keepdims=True)
+    sums = jnp.cumsum(weights)
+    sums_of_squares = jnp.where(sums == 0, 1, jnp.cumsum(weights**2))
+    inverse_cut = (sums / (signal + sums_of_squares)).max(axis=-1, keepdims=True)
     return sigma**2 * jnp.maximum(1 - weights * inverse_cut, 0).sum(axis=-1)
