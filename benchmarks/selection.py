@@ -50,73 +50,77 @@ def smooth_horizon(size):
     return 1.0 * (np.arange(size)[:, None] + 0.5 < edge)
 
 
-def subsets(rng):
+def exact_subsets(rng):
     X = correlated(rng, 200, 20, 0.5)
-    Y = X @ (rng.normal(size=(20, 1000)) * (rng.uniform(size=(20, 1000)) < 0.2)) + rng.normal(
-        size=(200, 1000)
-    )
+    effects = rng.normal(size=(20, 1000))
+    is_real = rng.uniform(size=(20, 1000)) < 0.2
+    Y = X @ (effects * is_real) + rng.normal(size=(200, 1000))
     cases = [
         ("diabetes64", *diabetes64(), 8),
-        *(("1,000 responses, p = 20", X, Y, k) for k in (8, 20)),
+        ("1,000 responses, p = 20", X, Y, 8),
+        ("1,000 responses, p = 20", X, Y, 20),
     ]
     for name, X, Y, size in cases:
         call = partial(jaxagg.select_subset, X, Y, max_size=size)
         assert np.all(call().exact)
+        work = f"exact, {name}, sizes up to {size}"
         if shutil.which("Rscript") is None:
-            row(f"exact, {name}", show(seconds(call)), "R is not installed", "", "")
-            continue
-        versus(
-            f"exact, {name}, sizes up to {size}", seconds(call), "leaps", leaps_seconds(X, Y, size)
-        )
+            row(work, show(seconds(call)), "R is not installed", "", "")
+        else:
+            versus(work, seconds(call), "leaps", leaps_seconds(X, Y, size))
+
+
+def heuristic_subsets(rng):
     X = correlated(rng, 1000, 10_000)
-    y = X[:, rng.choice(200, 20, replace=False)] @ rng.choice([-1, 1], 20) + 2 * rng.normal(
-        size=1000
-    )
-    ours, peer = jaxagg.select_subset(X, y), LinearRegression().fit(X, y)
-    price = 2 * np.log(10_000) * ours.sigma**2
-    rival = ((y - peer.predict(X)) ** 2).sum() + price * np.count_nonzero(peer.coef_)
-    work = f"heuristic, 1,000 x 10,000 (objective {ours.objective / rival:.3f} of the peer's)"
-    versus(
-        work,
-        seconds(partial(jaxagg.select_subset, X, y)),
-        "abess",
-        seconds(partial(LinearRegression().fit, X, y)),
-    )
+    support = rng.choice(200, 20, replace=False)
+    signs = rng.choice([-1, 1], 20)
+    y = X[:, support] @ signs + 2 * rng.normal(size=1000)
+    ours = partial(jaxagg.select_subset, X, y)
+    peer = partial(LinearRegression().fit, X, y)
+    selection = ours()
+    model = peer()
+    price = 2 * np.log(10_000) * selection.sigma**2
+    peer_objective = ((y - model.predict(X)) ** 2).sum() + price * np.count_nonzero(model.coef_)
+    ratio = selection.objective / peer_objective
+    work = f"heuristic, 1,000 x 10,000 (objective {ratio:.3f} of the peer's)"
+    versus(work, seconds(ours), "abess", seconds(peer))
 
 
 def haar(image, sigma):
     approximation, *details = pywt.wavedec2(image, "haar")
     threshold = sigma * np.sqrt(2 * np.log(image.size))
-    return pywt.waverec2(
-        [approximation, *(tuple(pywt.threshold(np.array(d), threshold, "hard")) for d in details)],
-        "haar",
-    )
+    kept = [tuple(pywt.threshold(np.array(level), threshold, "hard")) for level in details]
+    return pywt.waverec2([approximation, *kept], "haar")
+
+
+def horizon_speed(rng):
+    clean = smooth_horizon(256)
+    image = clean + 0.5 * rng.normal(size=clean.shape)
+    ours = partial(jaxagg.fit_horizon, image)
+    peer = partial(denoise_nl_means, image, h=0.4, sigma=0.5)
+    ratio = np.mean((ours().image - clean) ** 2) / np.mean((peer() - clean) ** 2)
+    work = f"`fit_horizon`, 256 x 256 (error {ratio:.2f} of the peer's)"
+    versus(work, seconds(ours), "`denoise_nl_means`", seconds(peer))
+
+
+def horizon_errors(rng):
+    clean = smooth_horizon(128)
+    sigmas = [0.5, 1, 2, 4]
+    errors = []
+    for sigma in sigmas:
+        images = clean + sigma * rng.normal(size=(12, 128, 128))
+        fits = [(jaxagg.fit_horizon(image).image, haar(image, sigma)) for image in images]
+        errors.append(np.mean((np.array(fits) - clean) ** 2, axis=(0, 2, 3)))
+        row(f"128 x 128, noise {sigma}", *(f"{error:.4f}" for error in errors[-1]))
+    slopes = np.polyfit(np.log(sigmas), np.log(errors), 1)[0]
+    row("exponent of the noise (Corollary 10: 1.33)", *(f"{slope:.2f}" for slope in slopes))
 
 
 def main():
-    header()
     rng = np.random.default_rng(0)
-    subsets(rng)
-    clean = smooth_horizon(256)
-    image = clean + 0.5 * rng.normal(size=clean.shape)
-    ours, peer = (
-        partial(jaxagg.fit_horizon, image),
-        partial(denoise_nl_means, image, h=0.4, sigma=0.5),
-    )
-    ratio = np.mean((ours().image - clean) ** 2) / np.mean((peer() - clean) ** 2)
-    versus(
-        f"`fit_horizon`, 256 x 256 (error {ratio:.2f} of the peer's)",
-        seconds(ours),
-        "`denoise_nl_means`",
-        seconds(peer),
-    )
-
+    header()
+    exact_subsets(rng)
+    heuristic_subsets(rng)
+    horizon_speed(rng)
     header("smooth horizon", "`fit_horizon`'s MSE", "universal Haar, hard")
-    clean, sigmas, found = smooth_horizon(128), [0.5, 1, 2, 4], []
-    for sigma in sigmas:
-        images = clean + sigma * rng.normal(size=(12, 128, 128))
-        fits = [(jaxagg.fit_horizon(x).image, haar(x, sigma)) for x in images]
-        found.append(np.mean((np.array(fits) - clean) ** 2, axis=(0, 2, 3)))
-        row(f"128 x 128, noise {sigma}", *(f"{error:.4f}" for error in found[-1]))
-    slopes = np.polyfit(np.log(sigmas), np.log(found), 1)[0]
-    row("exponent of the noise (Corollary 10: 1.33)", *(f"{slope:.2f}" for slope in slopes))
+    horizon_errors(rng)
