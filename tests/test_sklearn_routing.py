@@ -99,11 +99,12 @@ def test_each_step_of_a_pipeline_gets_what_it_requests(scaler, ridge, routing):
     np.testing.assert_allclose(model.predict(X), stacking.transform(X).mean(axis=1))
 
 
-@pytest.mark.parametrize("learner", [Ridge(), make_pipeline(StandardScaler(), Ridge())])
-def test_a_request_that_is_not_set_is_an_error(learner, routing):
-    model = AggregatingRegressor([learner, requesting(Ridge())], "mean")
+@pytest.mark.parametrize("wrap", [clone, make_pipeline])
+@pytest.mark.parametrize("blender", [AggregatingRegressor, StackingRegressor])
+def test_a_request_that_is_not_set_is_an_error(wrap, blender, routing):
+    pairs = [("unset", wrap(requesting(Ridge(), None))), ("set", requesting(Ridge()))]
     with pytest.raises(UnsetMetadataPassedError):
-        model.fit(X, Y, WEIGHT)
+        blender(pairs).fit(X, Y, sample_weight=WEIGHT)
 
 
 def test_aliases_and_groups_are_routed(routing):
