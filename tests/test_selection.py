@@ -110,6 +110,16 @@ def test_degenerate_columns_change_no_fitted_value():
     assert jaxagg.select_subset(X, X[:, 3]).support.tolist() == [3]
 
 
+@pytest.mark.parametrize("design", ["orthogonal", "tall", "close", "wide"])
+def test_an_empty_response_chooses_nothing(design):
+    X, y = problem(0, 8, 12)
+    designs = {"orthogonal": np.eye(8), "tall": X[:, :3], "close": X[:, :3] + 1e9, "wide": X}
+    found = jaxagg.select_subset(designs[design], np.column_stack([y, 0 * y]), intercept=False)
+    assert found.exact.all()
+    assert found.support[1].size == 0
+    assert found.objective[1] == 0
+
+
 def test_theorem_8(x64):
     X, mu = problem(0, 6, 10)
     ideal = risk.ideal_subset(X, mu, 0.3)

@@ -132,6 +132,17 @@ def test_a_cubic_in_the_year_gets_all_three_powers(budget, device):
     np.testing.assert_allclose(found.predict(powers(YEARS, 3)), fitted, atol=1e-5)
 
 
+def test_a_cubic_on_many_rows():
+    rng = np.random.default_rng(0)
+    years = rng.uniform(2000, 2020, 200_000)
+    y = (years - 2005) ** 3 / 100 + 0.1 * rng.normal(size=len(years))
+    found = jaxagg.select_subset(powers(years, 3), y)
+    assert found.exact
+    fitted = np.polynomial.Polynomial.fit(years, y, 3)(years)
+    assert found.rss[3] == pytest.approx(len(y) * mse(fitted, y))
+    np.testing.assert_allclose(found.predict(powers(years, 3)), fitted, atol=1e-5)
+
+
 def test_rounding_pays_for_no_column(device):
     X = np.column_stack([powers(YEARS, 3), np.random.default_rng(0).normal(size=(21, 6))])
     found = jaxagg.select_subset(X, (YEARS - 2010) ** 3)

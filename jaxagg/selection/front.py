@@ -35,7 +35,8 @@ def _report(design: Design, problem: Problem, outcome: Outcome, sigma: np.ndarra
     known_rss = np.nan_to_num(records.rss[:, : counts.max()], posinf=0)
     rss = known_rss.clip(0) * norms[:, None] ** 2
     by_size = [np.sort(records.members(size)) for size in range(counts.max())]
-    supports = [[members[i] for members in by_size[:count]] for i, count in enumerate(counts)]
+    by_response = zip(*by_size, strict=True)
+    supports = [subsets[:count] for subsets, count in zip(by_response, counts, strict=True)]
     chosen_rss = rss[np.arange(len(rss)), outcome.size]
     return Selection(
         support=[subsets[size] for subsets, size in zip(supports, outcome.size, strict=True)],

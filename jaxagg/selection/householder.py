@@ -98,6 +98,21 @@ def _tail_rss(candidates: _Candidates, residual: np.ndarray) -> np.ndarray:
     return np.where(lengths > 0, np.take_along_axis(remaining, lengths.clip(0), axis=1), np.inf)
 
 
+def _rotate(columns: np.ndarray, responses: np.ndarray) -> tuple[np.ndarray, ...]:
+    """R, Q'Y and the RSS of Y outside Q, for X = Q R. Rows go by blocks, so Q is never held."""
+    rows, width = columns.shape
+    block = max(BATCH_ENTRIES // width, 8 * width)
+    triangle = columns[:0]
+    scores = responses[:0]
+    outside_rss = np.zeros(responses.shape[1])
+    for start in range(0, rows, block):
+        basis, triangle = np.linalg.qr(np.vstack([triangle, columns[start : start + block]]))
+        targets = np.vstack([scores, responses[start : start + block]])
+        scores = basis.T @ targets
+        outside_rss += squared_norms(targets - basis @ scores)
+    return triangle, scores, outside_rss
+
+
 class HouseholderScorer:
     """A `Scorer` in float64. Tall input is first rotated into as many dimensions as columns."""
 
@@ -112,10 +127,10 @@ class HouseholderScorer:
         self.responses = responses.unit.T  # (responses, dimensions).
         self.unreachable = np.zeros(self.shape[0])  # The RSS in the dimensions that are left out.
         if self.rows > self.shape[1]:
-            basis, triangle = np.linalg.qr(columns.unit)
+            triangle, scores, self.unreachable = _rotate(columns.unit, responses.unit)
             self.columns = np.ascontiguousarray(triangle.T)
-            self.responses = responses.unit.T @ basis
-            self.unreachable = squared_norms(responses.unit - basis @ self.responses.T)
+            self.responses = scores.T
+        self.unreachable[~responses.filled] = 1
 
     def is_lost_in_rounding(self) -> np.ndarray:
         """(responses,): whether y clearly follows differences of columns that count as rounding."""

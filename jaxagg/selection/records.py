@@ -15,7 +15,7 @@ class Records:
     def nested(cls, order: np.ndarray, rss: np.ndarray) -> "Records":
         """The records if each is a prefix of (responses, largest) `order`, with `rss` by size."""
         records = cls(*order.shape)
-        for size in range(1, records.largest + 1):
+        for size in range(records.largest + 1):
             records.rss[:, size] = rss[:, size]
             records._members[size] = order[:, :size]
         return records

@@ -28,7 +28,7 @@ class Selection(Displayed):
     coef: np.ndarray
     intercept: float | np.ndarray
     exact: bool | np.ndarray
-    supports: list[np.ndarray] | list[list[np.ndarray]]
+    supports: tuple[np.ndarray, ...] | list[tuple[np.ndarray, ...]]
     rss: np.ndarray | list[np.ndarray]
     objective: float | np.ndarray
     sigma: float | np.ndarray

@@ -14,6 +14,8 @@ BATCH_ENTRIES = 2**18  # Of the arrays that a batch of nodes works on, so that t
 class Scorer(Protocol):
     """Least squares on subsets of unit-norm columns, for responses of unit norm.
 
+    An empty response counts as one that no column helps: its RSS is always 1.
+
     Attributes:
         shape: the numbers of responses and of columns.
         resolution: the least change in RSS that is more than rounding.
