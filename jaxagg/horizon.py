@@ -2,19 +2,20 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from jaxagg import _host
+from jaxagg._devices import refuse_tracers
 from jaxagg._display import Displayed, Listing
 from jaxagg._features import check_finite
-from jaxagg._numerics import NORMAL_MEDIAN
 from jaxagg._tables import as_numbers
 from jaxagg.search import best_partition
 
 MAX_ROUNDS = 20
 MAX_PIXELS = 2**26
+WILD = 10  # A step this many times the contrast and the typical step is a faulty pixel.
+LEAST_PRICE = 1e-6  # Of a trapezoid, so that without noise the fewest still win.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,18 +43,60 @@ class HorizonFit(Displayed):
 
 def _fitted_levels(sums: np.ndarray, heights: np.ndarray) -> tuple[float, float]:
     """The mean of each side, from the cumulative column sums of a centred image."""
-    above, count = sums[heights, np.arange(len(heights))].sum(), heights.sum()
-    return above / max(count, 1), -above / max(sums[1:].size - count, 1)
+    total_above = sums[heights, np.arange(len(heights))].sum()
+    pixels_above = heights.sum()
+    pixels_below = sums[1:].size - pixels_above
+    return total_above / max(pixels_above, 1), -total_above / max(pixels_below, 1)
 
 
 def _flat_edge(sums: np.ndarray) -> np.ndarray:
+    """(columns,): the one height that explains most of a centred image."""
     rows = np.arange(len(sums))
     gains = sums.sum(axis=1) ** 2 / np.maximum(rows * rows[::-1], 1)
     return np.full(sums.shape[1], gains.argmax())
 
 
+def _costs(sums: np.ndarray, above: float, below: float) -> np.ndarray:
+    """(rows + 1, columns): each height's RSS over its column's least, in squared contrasts."""
+    if above == below:
+        return np.zeros_like(sums)
+    rows = np.arange(len(sums))[:, None]
+    costs = (rows * (above + below) - 2 * sums) / (above - below)
+    return costs - costs.min(axis=0)
+
+
+def _is_above(heights: np.ndarray, rows: int) -> np.ndarray:
+    return np.arange(rows)[:, None] < heights
+
+
+def _estimate_sigma(image: np.ndarray, sums: np.ndarray, above: float, below: float) -> float:
+    """The rms step between neighbours on one side of each column's own best edge, over sqrt(2).
+
+    Unlike a median, that is the sd of any white noise, be it flipped pixels or sparse counts.
+    """
+    axis = 1 if image.shape[1] > 1 else 0
+    sides = _is_above(_costs(sums, above, below).argmin(axis=0), len(image))
+    crosses = np.diff(sides, axis=axis)
+    steps = np.abs(np.diff(image, axis=axis)[~crosses])
+    if not steps.any():
+        return 0.0
+    unit = max(float(np.median(steps[steps > 0], overwrite_input=True)), abs(above - below))
+    steps = steps[steps <= WILD * unit] / unit
+    return unit * math.sqrt(steps @ steps / len(steps) / 2)
+
+
+def _check_settings(sigma: float | None, levels: object, penalty: float) -> None:
+    is_valid_sigma = sigma is None or 0 <= sigma < math.inf
+    if not (is_valid_sigma and 0 <= penalty < math.inf):
+        raise ValueError(f"sigma and penalty must be finite and not negative: {sigma}, {penalty}.")
+    if levels is not None:
+        values = as_numbers(levels, "levels")
+        if values.shape != (2,) or not np.isfinite(values).all():
+            raise ValueError(f"levels must be two finite numbers, not {levels}.")
+
+
 def fit_horizon(
-    image: Any,
+    image: object,
     *,
     sigma: float | None = None,
     levels: tuple[float, float] | None = None,
@@ -72,6 +115,7 @@ def fit_horizon(
     >>> fit_horizon(np.tri(4, k=-1)).horizon.tolist()
     [1, 2, 3, 4]
     """
+    refuse_tracers("fit_horizon", "search.best_partition", image, sigma, levels, penalty)
     values = as_numbers(image, "image")
     if values.ndim != 2 or not 2 <= values.size <= MAX_PIXELS:
         raise ValueError(
@@ -79,30 +123,36 @@ def fit_horizon(
             "Average any colours, or reduce its size."
         )
     check_finite(values, [f"Column {j}" for j in range(values.shape[1])])
+    if penalty is None:
+        penalty = 2 * math.log(values.size)
+    _check_settings(sigma, levels, penalty)
+
     mean = float(values.mean(dtype=float))
     centred = values.astype(float) - mean
-    if sigma is None:
-        steps = np.diff(centred, axis=int(values.shape[1] > 1))
-        sigma = float(np.median(np.abs(steps))) / NORMAL_MEDIAN / 2**0.5
-    penalty = 2 * math.log(values.size) if penalty is None else penalty
-    if not (0 <= sigma < math.inf and 0 <= penalty < math.inf):
-        raise ValueError(f"sigma and penalty must be finite and not negative: {sigma}, {penalty}.")
-    if levels is not None and not (np.shape(levels) == (2,) and np.isfinite(levels).all()):
-        raise ValueError(f"levels must be two finite numbers, not {levels}.")
     sums = np.pad(centred.cumsum(axis=0), [(1, 0), (0, 0)])
-    rows, heights = np.arange(len(sums))[:, None], _flat_edge(sums)
-    above, below = _fitted_levels(sums, heights) if levels is None else np.subtract(levels, mean)
+    heights = _flat_edge(sums)
+    if levels is None:
+        above, below = _fitted_levels(sums, heights)
+    else:
+        above, below = np.subtract(levels, mean)
+    if sigma is None:
+        sigma = _estimate_sigma(centred, sums, above, below)
+
     with _host.full_precision():
         for _ in range(MAX_ROUNDS):
-            # In units of the squared contrast, less the cost of an edge at the very top.
-            contrast, before = (above - below) or 1, heights
-            costs = (rows * (above + below) - 2 * sums) / contrast * (above != below)
-            price = max(penalty * (sigma / contrast) ** 2, 1e-6)
-            heights, starts, _ = map(np.asarray, best_partition(costs - costs.min(axis=0), price))
-            if levels is not None or (heights == before).all():
+            contrast = (above - below) or 1
+            price = max(penalty * (sigma / contrast) ** 2, LEAST_PRICE)
+            partition = best_partition(_costs(sums, above, below), price)
+            earlier = heights
+            heights = np.asarray(partition.heights)
+            if levels is not None or (heights == earlier).all():
                 break
             above, below = _fitted_levels(sums, heights)
-    found = float(above + mean), float(below + mean)
+    fitted_levels = (float(above + mean), float(below + mean))
     return HorizonFit(
-        np.where(rows[:-1] < heights, *found), heights, found, np.flatnonzero(starts), sigma
+        image=np.where(_is_above(heights, len(values)), *fitted_levels),
+        horizon=heights,
+        levels=fitted_levels,
+        starts=np.flatnonzero(np.asarray(partition.starts)),
+        sigma=sigma,
     )

@@ -4,7 +4,7 @@ import pytest
 import pywt
 
 import jaxagg
-from jaxagg.denoising.rules import METHODS
+from jaxagg.denoising.plan import METHODS
 from tests.reference import mse
 
 every_method = pytest.mark.parametrize("method", METHODS)

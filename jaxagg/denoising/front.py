@@ -1,163 +1,130 @@
 """The front door for denoising."""
 
-import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import NoReturn
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxagg import _host
+from jaxagg._arrays import Tensor, namespace
+from jaxagg._devices import adopt, is_on_device, is_traced
 from jaxagg._display import Displayed, Listing
 from jaxagg._tables import as_numbers, like
-from jaxagg.denoising import borders, noise, rules
-from jaxagg.wavelets.filters import positive_axes, taps
-
-MIN_LENGTH = 8
-MAX_AUTO_SAMPLES, MAX_AXES = 2**25, 4  # auto holds some 50 spectra of each signal.
-CHUNK = 2**18  # Samples that go through a kernel together.
-FAINT = 1e-15  # Noise this far below the signal is none, and its square would underflow.
+from jaxagg.denoising import placement
+from jaxagg.denoising.plan import Layout, Plan, make_layout, make_plan
+from jaxagg.denoising.program import Estimate, working_dtype
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False, repr=False)
 class Denoised(Displayed):
-    """The result of `denoise`.
+    """The result of `denoise`. It is a pytree of `signal` and `sigma`.
 
     Attributes:
-        signal: of the input's shape and scale: float32 for float32, and otherwise float64.
+        signal: of the input's shape and scale: float32 for floats of up to 32 bits, and otherwise
+            float64. A JAX array gives a JAX array, for which float64 needs `jax_enable_x64`.
         sigma: the noise's sd: a number, or one for each signal of a batch. With
             `sigma="levelwise"` it has a last axis of levels, from the finest.
         method: the name of the method.
     """
 
-    signal: Any
-    sigma: Any
-    method: str
+    signal: Tensor
+    sigma: Tensor
+    method: str = field(metadata={"static": True})
 
     def _listing(self) -> Listing:
-        rows = [("shape", np.shape(self.signal)), ("mean sigma", float(np.mean(self.sigma)))]
+        rows: list[tuple[str, object]] = [("shape", np.shape(self.signal))]
+        if isinstance(self.sigma, float | np.ndarray | jax.Array) and not is_traced(self.sigma):
+            rows.append(("mean sigma", float(np.mean(np.asarray(self.sigma)))))
         return Listing(f"Denoised by {self.method}", ["", ""], rows)
 
 
-def _signal_axes(shape: tuple[int, ...], axes: Any, channels: tuple[int, ...]) -> tuple[int, ...]:
-    free = tuple(axis for axis in range(len(shape)) if axis not in channels)
-    if axes is None:
-        axes = tuple(axis for axis in free if shape[axis] > 1) or free
-        if len(axes) > (2 if channels else 1):
-            raise ValueError(
-                f"An array of shape {shape} can be read in two ways. For a batch of signals pass "
-                "axes=-1 (or axes=0 if time runs down the rows). For one image or volume pass "
-                f"axes={axes}, or channel_axis=-1 for colour."
-            )
-    axes = positive_axes(axes, len(shape))
-    if set(axes) & set(channels) or len(axes) > MAX_AXES:
-        raise ValueError(f"axes={axes} must be at most {MAX_AXES}, and not include channel_axis.")
-    if min(shape[axis] for axis in axes) < MIN_LENGTH:
-        raise ValueError(
-            f"Each axis to denoise needs at least {MIN_LENGTH} samples, but axes={axes} of shape "
-            f"{shape} has fewer. For colours use channel_axis."
-        )
-    return axes
+def _read(data: object, label: str) -> Tensor:
+    """Real numbers: in JAX if they are traced or on a device, and else in NumPy."""
+    if isinstance(data, list | tuple) and data and isinstance(data[0], jax.core.Tracer):
+        data = jnp.asarray(data)
+    values: Tensor = data
+    if not is_on_device(values):
+        return as_numbers(values, label)
+    if jnp.iscomplexobj(values):
+        raise TypeError(f"{label} must hold real numbers, not {values.dtype}. Drop or convert it.")
+    return values
 
 
-def _plan(
-    method: str, wavelet: str | None, levels: int | None, shape: tuple[int, ...]
-) -> rules.Plan:
-    if method not in rules.METHODS:
-        raise ValueError(f"Unknown method {method!r}. Use one of {', '.join(rules.METHODS)}.")
-    if method == "auto" and math.prod(shape) > MAX_AUTO_SAMPLES:
-        raise ValueError(
-            f"auto takes signals of up to {MAX_AUTO_SAMPLES:,} samples, not {math.prod(shape):,}. "
-            'Denoise it in pieces, or use method="bayes".'
-        )
-    if wavelet is not None:
-        taps(wavelet)
-    deepest = min(shape).bit_length() - 1
-    if levels is None:
-        levels = min(max(deepest - 3, 2), {1: 12, 2: 4}.get(len(shape), 3))
-    _host.check_count("levels", levels, 1, deepest)
-    return rules.Plan(method, wavelet, int(levels), math.prod(shape))
-
-
-def _given_sigma(sigma: Any, batch: tuple[int, ...]) -> np.ndarray:
-    values = as_numbers(sigma, 'sigma, unless it is "levelwise",')
-    if values.shape not in ((), batch) or not (np.isfinite(values) & (values >= 0)).all():
+def _given_sigma(sigma: object, batch: tuple[int, ...]) -> Tensor:
+    values = _read(adopt(sigma), 'sigma, unless it is "levelwise",')
+    is_valid = values.shape in ((), batch)
+    if not is_traced(values):
+        values = as_numbers(values, "sigma").astype(float)
+        is_valid = is_valid and (np.isfinite(values) & (values >= 0)).all()
+    if not is_valid:
         raise ValueError(f"sigma must be finite, not negative, and a number or of shape {batch}.")
-    return np.broadcast_to(values, batch)
+    return values
 
 
-def _colour_rotation(channels: int) -> np.ndarray:
-    """The orthonormal cosine transform. Its first output is brightness, with most detail."""
-    rotation = np.cos(np.pi / channels * np.outer(np.arange(channels), np.arange(channels) + 0.5))
-    return rotation / np.linalg.norm(rotation, axis=1, keepdims=True)
+def _refuse_non_finite(x: Tensor) -> NoReturn:
+    xp = namespace(x)
+    is_finite = xp.isfinite(x)
+    if is_finite.all():
+        raise ValueError(f"The range of x overflows {working_dtype(x.dtype)}. Scale it down.")
+    place = [int(i) for i in np.unravel_index(int(is_finite.argmin()), x.shape)]
+    value = float(xp.where(is_finite, 0, x).ravel()[is_finite.argmin()])
+    raise ValueError(f"x is {value} at position {place}. Fill it in or trim it.")
 
 
-def _denoise_chunk(x: np.ndarray, out: np.ndarray, sigma: Any, plan: rules.Plan) -> np.ndarray:
-    """Denoises (signals, ...) into `out`, and returns the (signals, levels) sigmas."""
-    shape, dtype = x.shape[1:], min(out.dtype, _host.widest())
-    lengths = [borders.padded_length(length, plan.levels) for length in shape]
-    buffer = _host.aligned((len(x), *lengths), dtype)
-    corner, axes = (slice(None), *map(slice, shape)), tuple(range(1, x.ndim))
-    low, high = (extreme(x, axes, keepdims=True).astype(out.dtype) for extreme in (np.min, np.max))
-    spread = (high - low).ravel()
-    if not np.isfinite(spread).all():
-        raise FloatingPointError
-    offset = low + (high - low) / 2
-    np.subtract(x, offset, out=buffer[corner])
-    sigma = noise.white_sigma(buffer[corner]) if sigma is None else sigma
-    if (line := borders.trend(buffer[corner])) is not None:
-        buffer[corner] -= line
-    borders.bridge(buffer, shape)
-    if isinstance(sigma, str):
-        details = jax.device_get(rules.transform(buffer, plan)[:0:-1])
-        sigma = noise.level_sigmas([list(level.values()) for level in details])
+def _jax_dtype(x: Tensor) -> np.dtype:
+    """The dtype of a JAX result. It is float64 only if the caller's arrays can be."""
+    if isinstance(x, jax.Array) and x.dtype == np.float64:
+        return x.dtype
+    return np.dtype(jax.dtypes.canonicalize_dtype(working_dtype(x.dtype)))
+
+
+def _as_jax(found: Estimate, x: jax.Array) -> Estimate:
+    """The host's estimate as JAX arrays, on the device of `x`."""
+    dtype = _jax_dtype(x)
+    arrays = (np.asarray(found.signal, dtype), np.asarray(found.sigma, dtype))
+    device = x.device if x.committed else None
+    with jax.core.eval_context(), _host.full_precision():
+        signal, sigma = jax.device_put(arrays, device)
+    return Estimate(signal, sigma, found.is_finite)
+
+
+def _estimate(x: Tensor, sigma: Tensor | None, layout: Layout, plan: Plan) -> Estimate:
+    """Denoises where the input lives, and refuses it if it is concrete and not finite."""
+    if is_traced(x, sigma):
+        if isinstance(x, np.ndarray) and not np.isfinite(x).all():
+            _refuse_non_finite(x)
+        return placement.on_device(x, sigma, layout, plan, _jax_dtype(x))
+    if isinstance(x, np.ndarray):
+        found = placement.on_host(x, sigma, layout, plan)
     else:
-        sigma = sigma[:, None].repeat(plan.levels, axis=1)
-    clean = (sigma.max(axis=1) <= FAINT * spread) | (spread == 0)
-    if plan.method == "auto" and plan.samples > 2**16 and (spread < 1e3 * sigma.min(axis=1)).all():
-        dtype = np.dtype(np.float32)  # Twice as fast, and its rounding is far below this noise.
-    result = rules.apply(
-        buffer.astype(dtype, copy=False), np.where(clean[:, None], 1, sigma).astype(dtype), plan
-    )
-    np.add(np.asarray(result)[corner], offset, out=out)
-    if line is not None:
-        out += line
-    out[clean] = x[clean]
-    return sigma
-
-
-def _denoise_all(x: np.ndarray, sigma: Any, plan: rules.Plan) -> tuple[np.ndarray, np.ndarray]:
-    out = np.empty(x.shape, np.float32 if x.dtype.kind == "f" and x.itemsize <= 4 else float)
-    fitting = max(CHUNK // plan.samples // (8 if plan.method == "auto" else 1), 1)
-    size = -(-len(x) // -(-len(x) // fitting))
-
-    def chunk(start: int) -> np.ndarray:
-        first = min(start, len(x) - size)  # The last overlaps, to keep the shape.
-        rows, target = slice(first, first + size), out[first : first + size]
-        part = np.empty_like(target) if first < start else target
-        found = _denoise_chunk(x[rows], part, sigma[rows] if np.ndim(sigma) else sigma, plan)
-        if first < start:
-            out[start:] = part[start - first :]
-        return found[start - first :]
-
-    with _host.full_precision():
-        return out, np.concatenate(list(_host.threaded(chunk, range(0, len(x), size))))
+        dtype = _jax_dtype(x)
+        with jax.core.eval_context(), _host.full_precision():
+            found = placement.on_device(x, sigma, layout, plan, dtype)
+    if not found.is_finite:
+        _refuse_non_finite(x)
+    return found
 
 
 def denoise(
-    x: Any,
+    x: object,
     method: str = "auto",
     *,
-    sigma: Any = None,
+    sigma: object = None,
     axes: int | tuple[int, ...] | None = None,
     channel_axis: int | None = None,
     wavelet: str | None = None,
     levels: int | None = None,
 ) -> Denoised:
-    """Removes Gaussian noise from signals, images or volumes of any size.
+    """Estimates mu from x = mu + sigma z, for signals, images or volumes of any size.
+
+    It works under `jit` and `vmap`, where `x` and `sigma` may be traced. An array on an
+    accelerator is denoised there, by one compiled program.
 
     Args:
-        x: an array, a list, or a series or frame. pandas input keeps its index.
+        x: an array of any library, a list, or a series or frame. pandas input keeps its index.
         method: "auto" mixes translation-invariant denoisers in several bases by their unbiased
             risk. "universal", "minimax", "sure" (SureShrink) and "bayes" soft-threshold one
             orthonormal transform, and "james_stein" shrinks each of its bands.
@@ -173,31 +140,18 @@ def denoise(
     >>> print(denoise(noisy).signal[[250, 750]].round() + 0)
     [0. 5.]
     """
-    values = as_numbers(x, "x")
-    if not values.ndim or not values.size:
-        raise ValueError(f"x must be a non-empty array, not of shape {values.shape}.")
-    channels = () if channel_axis is None else positive_axes(channel_axis, values.ndim)
-    axes = _signal_axes(values.shape, axes, channels)
-    shape, moved = tuple(values.shape[axis] for axis in axes), (*channels, *axes)
-    plan, places = _plan(method, wavelet, levels, shape), range(-len(moved), 0)
-    signals = np.moveaxis(values, moved, places)
-    batch, colours = signals.shape[: -len(moved)], values.shape[channels[0]] if channels else 1
+    x = adopt(x)
+    values = _read(x, "x")
+    layout = make_layout(values.shape, axes, channel_axis)
     levelwise = isinstance(sigma, str) and sigma == "levelwise"
+    plan = make_plan(method, wavelet, levels, layout.signal_shape, levelwise)
+    given = None
     if sigma is not None and not levelwise:
-        sigma = _given_sigma(sigma, batch).repeat(colours)
-    flat = source = signals.reshape(-1, colours, plan.samples)
-    rotation = _colour_rotation(colours).astype(np.float32 if values.dtype == np.float32 else float)
-    with np.errstate(invalid="ignore"):
-        flat = rotation @ flat if channels else flat
-        try:
-            result, found = _denoise_all(flat.reshape(-1, *shape), sigma, plan)
-        except FloatingPointError:
-            place = np.unravel_index(np.isfinite(values).argmin(), values.shape)
-            raise ValueError(
-                f"x is {values[place]} at position {[*map(int, place)]}. Fill it in or trim it."
-            ) from None
-    if channels:  # Only the change is rotated back, so that what needs none stays exact.
-        result = source + rotation.T @ (result.reshape(flat.shape) - flat)
-    found = np.sqrt((found.astype(float).reshape(*batch, colours, -1) ** 2).mean(axis=-2))
-    signal = np.moveaxis(result.reshape(signals.shape), places, moved)
-    return Denoised(like(x, signal), found if levelwise else found[..., 0][()], method)
+        given = _given_sigma(sigma, layout.batch_shape)
+    found = _estimate(values, given, layout, plan)
+    if not isinstance(found.signal, np.ndarray):
+        return Denoised(found.signal, found.sigma, method)
+    if isinstance(x, jax.Array):
+        found = _as_jax(found, x)
+        return Denoised(found.signal, found.sigma, method)
+    return Denoised(like(x, found.signal), found.sigma, method)

@@ -1,85 +1,123 @@
-"""Estimates of the noise level that cycles and flat stretches do not mislead.
+"""The sd of white noise, estimated so that edges, cycles and flat stretches do not mislead.
 
-They run on the host, where sorting is a hundred times faster than in XLA's CPU backend.
+NumPy input stays in NumPy, whose sorts are a hundred times faster than those of XLA on a CPU.
 """
 
-from collections.abc import Sequence
+import math
+from typing import NamedTuple
 
 import numpy as np
-import pywt
 
-from jaxagg.shrink.thresholds import sigma_from_sorted
+from jaxagg._arrays import Tensor, namespace
+from jaxagg.denoising import cycles
+from jaxagg.denoising.batches import where_needed
+from jaxagg.denoising.ties import tied_noise
+from jaxagg.shrink.scale import Noise, along, median_sigma, sorted_sizes
+from jaxagg.wavelets.filters import taps
 
-FLAT_RUN = 3  # This many vanishing details in a row mean a stretch without noise.
-
-
-def sorted_sizes(coefficients: np.ndarray) -> np.ndarray:
-    """(signals, coefficients): each signal's magnitudes in increasing order."""
-    sizes = np.abs(coefficients).reshape(len(coefficients), -1)
-    sizes.sort()
-    return sizes
+RARE_TIES = 0.01  # A smaller share of zeros among the details does not move their median.
+LEAST_BAND = 16  # The fewest cosines whose root mean square is worth comparing.
 
 
-def _median_sigma(coefficients: np.ndarray) -> np.ndarray:
-    sizes = sorted_sizes(coefficients)
-    zeros = (sizes == 0).sum(axis=1) if not sizes[:, 0].all() else np.zeros(len(sizes), int)
-    return np.asarray(sigma_from_sorted(sizes, zeros))
+class WhiteNoise(NamedTuple):
+    """What `white_noise` finds in each signal.
+
+    Attributes:
+        sigma: the noise's sd, where there is noise.
+        share: of the signal that lies outside flat stretches.
+        has_ties: whether many of the finest details are zero.
+    """
+
+    sigma: Tensor
+    share: Tensor
+    has_ties: Tensor
 
 
-def _finest(x: np.ndarray) -> np.ndarray:
+def cosine_transform(x: Tensor) -> Tensor:
+    """The orthonormal cosine transform of each of (signals, ...)."""
+    axes = tuple(range(1, x.ndim))
+    if namespace(x) is np:
+        import scipy.fft
+
+        return scipy.fft.dctn(x, axes=axes, norm="ortho")
+    import jax.scipy.fft
+
+    return jax.scipy.fft.dctn(x, axes=axes, norm="ortho")
+
+
+def _finest_details(x: Tensor) -> Tensor:
+    """The db2 coefficients that are details along every axis, and that reach past no end."""
+    high_pass = taps("db2")[1, ::-1].tolist()
     for axis in range(1, x.ndim):
-        inside = (slice(None),) * axis + (slice(1, x.shape[axis] // 2),)
-        x = pywt.dwt(x, "db2", "zero", axis)[1][inside]
+        stop = x.shape[axis] // 2 * 2 - 2
+        details = high_pass[0] * x[along(axis, slice(0, stop, 2))]
+        for shift in range(1, len(high_pass)):
+            details += high_pass[shift] * x[along(axis, slice(shift, stop + shift, 2))]
+        x = details
     return x
 
 
-def _noisy_places(details: np.ndarray, x: np.ndarray) -> np.ndarray | None:
-    """Where details touch no flat stretch, or None if that is everywhere."""
-    flat = np.abs(details) <= 2 * np.finfo(x.dtype).eps * np.abs(x[:, *map(_inner, x.shape[1:])])
-    if flat.mean(axis=tuple(range(1, x.ndim))).max() < 0.01:
-        return None
-    from scipy import ndimage
+def _highest_cosines(cosines: Tensor, unit: Tensor, share: Tensor) -> tuple[Tensor, Tensor]:
+    """The noise's sd from the upper half of the cosines, and their root mean square.
 
-    runs = ndimage.minimum_filter(flat, FLAT_RUN, axes=range(1, x.ndim))
-    return ~ndimage.maximum_filter(runs, FLAT_RUN + 4, axes=range(1, x.ndim))
-
-
-def _inner(length: int) -> slice:
-    return slice(1, length // 2 * 2 - 2, 2)
-
-
-def _cosine_sigma(x: np.ndarray) -> np.ndarray:
-    """From the upper half of the cosine transform, or from a quarter of it that is far quieter."""
-    from scipy import fft
-
-    upper = tuple(slice(length // 2, None) for length in x.shape[1:])
-    cosines = fft.dctn(x, axes=range(1, x.ndim), norm="ortho")[:, *upper].reshape(len(x), -1)
-    sigma, size = _median_sigma(cosines), cosines.shape[1] // 4
-    if size < 16:
-        return sigma
-    unit = np.where(sigma > 0, sigma, 1)[:, None]
-    bands = (cosines[:, : 4 * size] / unit).reshape(len(x), 4, size)
-    quietest, error = np.sqrt(np.vecdot(bands, bands).min(axis=1) / size), (2 * size) ** -0.5
+    The sd is from their median, or from a quarter of them that is far quieter. Noise in only a
+    `share` of the signal leaves that share of them independent.
+    """
+    xp = namespace(cosines)
+    upper = [slice(length // 2, None) for length in cosines.shape[1:]]
+    highest = cosines[:, *upper].reshape(len(cosines), -1)
+    sigma = median_sigma(sorted_sizes(highest))
+    size = highest.shape[1] // 4
+    bands = (highest[:, -4 * size :] / unit[:, None]).reshape(len(highest), 4, size)
+    powers = xp.vecdot(bands, bands) / size
+    overall = unit * xp.sqrt(powers.sum(axis=1) / 4)
+    if size < LEAST_BAND:
+        return sigma, overall
+    quietest = xp.minimum(unit * xp.sqrt(powers.min(axis=1)), sigma)
     # A band close to the rest is probably the least by chance, and gets two standard errors.
-    return sigma * np.minimum(quietest * (1 + 2 * error * quietest), 1)
+    closeness = quietest / xp.where(sigma > 0, sigma, 1)
+    allowance = 2 * closeness / xp.sqrt(2 * size * share)
+    return xp.minimum(quietest * (1 + allowance), sigma), overall
 
 
-def white_sigma(x: np.ndarray) -> np.ndarray:
-    """The noise's sd in each of (signals, ...): the smaller of two robust estimates.
+def _smaller(first: Tensor, second: Tensor, coefficients: Tensor) -> Tensor:
+    """The smaller of two estimates, moved to their mean where they differ only by chance."""
+    xp = namespace(first, second)
+    low = xp.minimum(first, second)
+    gap = abs(first - second)
+    chance = 3.5 * low / xp.sqrt(coefficients)  # Two standard errors of the gap.
+    agreement = xp.maximum(chance - gap, 0) / xp.where(chance > 0, chance, 1)
+    return low + gap / 2 * agreement * (2 - agreement)
+
+
+def white_noise(x: Tensor, cosines: Tensor, spread: Tensor) -> WhiteNoise:
+    """The noise in each of (signals, ...): the smaller of two robust estimates.
 
     Jumps and peaks touch few of the finest wavelet details, and cycles few of the highest cosines.
+
+    Args:
+        x: the signals, centred.
+        cosines: their `cosine_transform`.
+        spread: (signals,): their ranges.
     """
-    details, by_cosines = _finest(x), _cosine_sigma(x)
-    if (noisy := _noisy_places(details, x)) is not None:
-        details = details * noisy
-        share = noisy.reshape(len(x), -1).mean(axis=1)
-        by_cosines = by_cosines / np.sqrt(np.maximum(share, 1 / noisy.size))
-    low, high = np.sort([_median_sigma(details), by_cosines], axis=0)
-    # Where they differ by no more than chance, the smaller would be too small: take their mean.
-    chance = np.maximum(3.5 * low / details[0].size ** 0.5, np.finfo(low.dtype).tiny)
-    return low + (high - low) / 2 * (1 - (np.minimum(high - low, chance) / chance) ** 2)
+    xp = namespace(x)
+    details = _finest_details(x)
+    sizes = sorted_sizes(details)
+    coefficients = sizes.shape[1]
 
+    rounding = 2 * np.finfo(x.dtype).eps * spread
+    has_ties = sizes[:, int(RARE_TIES * coefficients)] <= rounding
+    untied = Noise(median_sigma(sizes), xp.ones_like(spread))
+    by_details, share = where_needed(has_ties, tied_noise, (x, details, sizes, rounding), untied)
 
-def level_sigmas(levels: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
-    """(signals, levels): the noise's sd in each level's detail bands, for correlated noise."""
-    return np.stack([_median_sigma(np.stack(bands, axis=1)) for bands in levels], axis=1)
+    unit = xp.where(spread > 0, spread, 1)
+    by_cosines, overall = _highest_cosines(cosines, unit, share)
+    # A fast cycle stands out among the highest cosines. A slow one is in the details, and leaks
+    # into those cosines about 1 / sqrt(samples) of its size there.
+    has_fast_cycle = overall > 2 * by_cosines
+    has_slow_cycle = by_details > max(2, math.sqrt(coefficients) / 4) * by_cosines
+    may_repeat = (has_fast_cycle | has_slow_cycle | cycles.opening_recurs(x)) & (by_details > 0)
+    by_cosines = where_needed(may_repeat, cycles.without_cycles, (x, unit, by_cosines), by_cosines)
+
+    sigma = _smaller(by_details, by_cosines / xp.sqrt(share), share * coefficients)
+    return WhiteNoise(sigma, share, has_ties)

@@ -5,58 +5,28 @@ smooth hard threshold. With r the part taken away and noise of sd 1, the unbiase
 |r|^2 - 2 div r + n, which is a quadratic in the weights of a mixture.
 """
 
-import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import DTypeLike
 
 from jaxagg._numerics import contract, dot
 from jaxagg.mixing.simplex import solve_simplex
-from jaxagg.wavelets.stationary import band_factors, outer
+from jaxagg.shrink.bank import Bank, multiplicity
+from jaxagg.wavelets.stationary import outer
 
 POOLING = 300.0  # How hard each level's weights are pulled to the overall ones, in sigma^2.
-FOURIER_THRESHOLDS = (2.5,)
+FOURIER_THRESHOLD = 2.5  # In sds.
+QUIETEST_LEVEL = 1e-3  # Of the loudest level's sd, so that no threshold is 0.
 
 
-class Bank(NamedTuple):
-    """The candidates' filters and thresholds, for one shape."""
+class Candidates(NamedTuple):
+    """The spectrum of the part r that each candidate takes away, and sigma^2 div r."""
 
-    factors: list[np.ndarray]  # For each axis: (bases, levels, bands, frequencies).
-    variances: np.ndarray  # (bases, levels, bands): of unit white noise in each band.
-    thresholds: np.ndarray  # (levels, thresholds), in sds of the band's noise.
-
-
-def _multiplicity(shape: Sequence[int]) -> np.ndarray:
-    """How many frequencies each entry on the last axis of an `rfftn` stands for."""
-    return np.where(np.arange(shape[-1] // 2 + 1) * 2 % shape[-1], 2.0, 1.0)
-
-
-def filter_bank(shape: tuple[int, ...], levels: int, wavelet: str | None, dtype: DTypeLike) -> Bank:
-    """The default bases for a signal of this shape, or the one wavelet given."""
-    names = ["haar", "db2", "sym4", "sym8"] if len(shape) == 1 else ["haar", "sym4"]
-    bases = [band_factors(name, levels, shape) for name in ([wavelet] if wavelet else names)]
-    if len(shape) == 1 and wavelet is None:
-        # Haar takes a slope for a run of jumps, so it also gets a turn with the trend left out.
-        trend = np.abs(bases[-1][0][max(levels - 2, 0), 0]) ** 2
-        bases.insert(0, [bases[0][0] * np.sqrt(np.maximum(1 - trend, 0))])
-    factors = [np.stack(axis)[:, :, 1:] for axis in zip(*bases, strict=True)]
-    counts = [*[1.0] * (len(shape) - 1), _multiplicity(shape)]
-    energies = [(np.abs(x) ** 2 * n).sum(axis=-1) for x, n in zip(factors, counts, strict=True)]
-    if len(shape) == 1:  # Signals tend to be sparser than images.
-        sizes = np.maximum(shape[0] / 2.0 ** np.arange(1, levels + 1), 2)
-        thresholds = np.outer(np.sqrt(2 * np.log(sizes)), [1.15, 1.6])
-    else:
-        thresholds = np.tile([1.7, 2.6, 3.8], (levels, 1))
-    return Bank(
-        [x.astype(np.result_type(dtype, np.complex64)) for x in factors],
-        np.maximum(np.prod(energies, axis=0) / math.prod(shape), 1e-12).astype(dtype),
-        thresholds.astype(dtype),
-    )
+    removed: Array
+    divergence: Array
 
 
 def _gate(squares: Array, parts: int) -> tuple[Array, Array]:
@@ -66,77 +36,106 @@ def _gate(squares: Array, parts: int) -> tuple[Array, Array]:
     return share, share * (1 - 8 / parts * power)
 
 
-def _candidates(x: Array, bank: Bank, sigma: Array) -> tuple[Array, Array]:
-    """(levels, candidates, ...) spectra of the parts taken away, and sigma^2 times their div."""
-    spectrum, axes = jnp.fft.rfftn(x), tuple(range(-x.ndim, 0))
-    counts = _multiplicity(x.shape).astype(x.dtype)
-    bases, levels, bands = bank.variances.shape
-    per_threshold = (-1, *[1] * x.ndim)
+def _wavelet_candidates(
+    spectrum: Array, shape: tuple[int, ...], bank: Bank, basis: Array, level: Array, sigma: Array
+) -> Candidates:
+    """(thresholds, ...): the candidates that threshold one level of one basis."""
+    axes = tuple(range(-len(shape), 0))
+    thresholds = jnp.expand_dims(bank.thresholds[level], axes)
+    removed = jnp.zeros((), sigma.dtype)
+    divergence = jnp.zeros((), sigma.dtype)
+    for band in range(bank.variances.shape[-1]):
+        response = outer([factor[basis, level, band] for factor in bank.factors])
+        variance = sigma**2 * bank.variances[basis, level, band]
+        details = jnp.fft.irfftn(spectrum * response, shape)
+        scale = 1 / (variance * thresholds**2)
+        share, slope = _gate(details**2 * scale, parts=1)
+        removed += jnp.fft.rfftn(details * share, axes=axes) * response.conj()
+        divergence += variance * slope.sum(axis=axes)
+    return Candidates(removed, divergence)
 
-    def wavelet_part(level: Array, basis: Array) -> tuple[Array, Array]:
-        removed = divergence = jnp.zeros((), x.dtype)
-        for band in range(bands):
-            response = outer([factor[basis, level, band] for factor in bank.factors])
-            noise = sigma[level] ** 2 * bank.variances[basis, level, band]
-            d = jnp.fft.irfftn(spectrum * response, x.shape)
-            scale = 1 / (noise * bank.thresholds[level] ** 2)
-            share, slope = _gate(d**2 * scale.reshape(per_threshold), 1)
-            removed += jnp.fft.rfftn(d * share, axes=axes) * response.conj()
-            divergence += noise * slope.sum(axis=axes)
-        return removed, divergence
 
-    def fourier_part(level: Array) -> tuple[Array, Array]:
-        """Thresholds the spectrum itself, which suits cycles, within the last basis's level."""
-        gains = [jnp.abs(factor[-1, level]) ** 2 for factor in bank.factors]
-        window = sum(outer([gain[band] for gain in gains]) for band in range(bands))
-        noise = x.size * sigma[level] ** 2 * np.square(FOURIER_THRESHOLDS).astype(x.dtype)
-        share, slope = _gate((spectrum.real**2 + spectrum.imag**2) / noise[:, None], 2)
-        return spectrum * (share * window), sigma[level] ** 2 * (slope * window * counts).sum(
-            axis=1
-        )
+def _fourier_candidate(
+    spectrum: Array, length: int, bank: Bank, level: Array, sigma: Array
+) -> Candidates:
+    """(1, ...): thresholds a signal's spectrum, which suits cycles, in the last basis's level."""
+    (responses,) = bank.factors
+    window = jnp.abs(responses[-1, level, 0]) ** 2
+    power = spectrum.real**2 + spectrum.imag**2
+    share, slope = _gate(power / (length * (sigma * FOURIER_THRESHOLD) ** 2), parts=2)
+    counts = multiplicity((length,)).astype(sigma.dtype)
+    divergence = sigma**2 * (slope * window * counts).sum()
+    return Candidates((spectrum * (share * window))[None], divergence[None])
 
-    def level_parts(level: Array) -> tuple[Array, Array]:
-        parts = lax.map(lambda basis: wavelet_part(level, basis), jnp.arange(bases))
-        parts = jax.tree.map(lambda part: lax.collapse(part, 0, 2), parts)
+
+def _candidates(x: Array, bank: Bank, sigma: Array) -> Candidates:
+    """(levels, candidates, ...): every basis and threshold, at every level."""
+    spectrum = jnp.fft.rfftn(x)
+    bases, levels, _ = bank.variances.shape
+
+    def of_level(level: Array) -> Candidates:
+        def of_basis(basis: Array) -> Candidates:
+            return _wavelet_candidates(spectrum, x.shape, bank, basis, level, sigma[level])
+
+        by_basis = lax.map(of_basis, jnp.arange(bases))
+        wavelets = jax.tree.map(lambda part: lax.collapse(part, 0, 2), by_basis)
         if x.ndim > 1 or bases == 1:
-            return parts
-        return jax.tree.map(lambda *both: jnp.concatenate(both), parts, fourier_part(level))
+            return wavelets
+        fourier = _fourier_candidate(spectrum, len(x), bank, level, sigma[level])
+        return jax.tree.map(lambda *both: jnp.concatenate(both), wavelets, fourier)
 
-    return lax.map(level_parts, jnp.arange(levels))
+    return lax.map(of_level, jnp.arange(levels))
 
 
 def _weights(gram: Array, divergence: Array, pooling: Array) -> Array:
-    """Minimises the unbiased risk over one convex mixture, then over one for each level."""
-    levels, size = divergence.shape
+    """(levels, candidates): minimises w'Gw - 2 div'w + sum_l pooling_l |w_l - v|^2.
+
+    Each level's weights w_l are convex, and v is the best convex mixture that all levels share.
+    """
+    levels, candidates = divergence.shape
     # One more candidate takes nothing away, so that the input itself is within reach.
-    gram = jnp.pad(gram.reshape(levels, size, levels, size), [(0, 0), (0, 1)] * 2)
-    divergence, size = jnp.pad(divergence, [(0, 0), (0, 1)]), size + 1
+    size = candidates + 1
+    gram = jnp.pad(gram.reshape(levels, candidates, levels, candidates), [(0, 0), (0, 1)] * 2)
+    divergence = jnp.pad(divergence, [(0, 0), (0, 1)])
     level = np.arange(levels * size) // size
-    overall = jnp.pad(gram.sum(axis=(0, 2)), (0, (levels - 1) * size))
-    overall_linear = jnp.pad(divergence.sum(axis=0), (0, (levels - 1) * size))
-    gram = gram.reshape(levels * size, -1)
+
+    # The shared problem is padded to the size of the other, so that one solver is compiled.
+    padding = (0, (levels - 1) * size)
+    shared_gram = jnp.pad(gram.sum(axis=(0, 2)), padding)
+    shared_linear = jnp.pad(divergence.sum(axis=0), padding)
+
     # All levels' weights lie on one simplex, and a penalty holds each level to an equal share.
-    apart = gram + 4 * gram.max() * (level[:, None] == level) + jnp.diag(pooling[level])
+    gram = gram.reshape(levels * size, -1)
+    equal_shares = 4 * gram.max() * (level[:, None] == level)
+    level_gram = levels * (gram + equal_shares + jnp.diag(pooling[level]))
 
-    def solve(weights: Array, pooled: Array) -> tuple[Array, None]:
-        matrix = jnp.where(pooled, overall, levels * apart)
-        linear = jnp.where(pooled, overall_linear, divergence.ravel() + pooling[level] * weights)
-        found = solve_simplex(matrix, -linear, ~pooled | (level == 0)).weights
-        return jnp.where(pooled, jnp.tile(found[:size], levels), levels * found), None
+    def solve(earlier: Array, is_shared: Array) -> tuple[Array, None]:
+        matrix = jnp.where(is_shared, shared_gram, level_gram)
+        linear = jnp.where(is_shared, shared_linear, divergence.ravel() + pooling[level] * earlier)
+        found = solve_simplex(matrix, -linear, ~is_shared | (level == 0)).weights
+        return jnp.where(is_shared, jnp.tile(found[:size], levels), levels * found), None
 
-    weights, _ = lax.scan(solve, jnp.zeros_like(overall_linear), jnp.array([True, False]))
+    weights, _ = lax.scan(solve, jnp.zeros_like(shared_linear), jnp.array([True, False]))
     return weights.reshape(levels, size)[:, :-1]
+
+
+def _gram(spectra: Array, shape: tuple[int, ...]) -> Array:
+    """The inner products of signals of this shape, from their `rfftn`, in the widest float."""
+    parseval = np.sqrt(multiplicity(shape) / np.prod(shape)).astype(spectra.real.dtype)
+    scaled = spectra * parseval
+    real = scaled.real.reshape(len(spectra), -1)
+    imaginary = scaled.imag.reshape(len(spectra), -1)
+    of_real = contract(real, real, 1, 1).astype(float)
+    return of_real + contract(imaginary, imaginary, 1, 1).astype(float)
 
 
 def aggregate(x: Array, bank: Bank, sigma: Array) -> Array:
     """Denoises one periodic signal over all its axes, given the (levels,) sd of its noise."""
     unit = sigma.max()
-    sigma = jnp.maximum(sigma / unit, 1e-3)
+    sigma = jnp.maximum(sigma / unit, QUIETEST_LEVEL)
     removed, divergence = _candidates(x / unit, bank, sigma)
-    removed = removed.reshape(divergence.size, *removed.shape[2:])
-    scaled = removed * np.sqrt(_multiplicity(x.shape) / x.size).astype(x.dtype)
-    parts = (part.reshape(len(removed), -1) for part in (scaled.real, scaled.imag))
-    gram = jnp.add(*(contract(part, part, 1, 1).astype(float) for part in parts))
-    weights = _weights(gram, divergence.astype(float), POOLING * sigma.astype(float) ** 2)
+    removed = lax.collapse(removed, 0, 2)
+    pooling = POOLING * sigma.astype(float) ** 2
+    weights = _weights(_gram(removed, x.shape), divergence.astype(float), pooling)
     total = dot(weights.ravel().astype(removed.dtype), removed.reshape(len(removed), -1))
     return x - unit * jnp.fft.irfftn(total.reshape(removed.shape[1:]), x.shape)

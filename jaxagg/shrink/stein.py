@@ -13,17 +13,24 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxagg._arrays import Tensor, namespace
 from jaxagg._numerics import floats, per_vector, ratio
 from jaxagg.risk.sequence import dyadic_levels
 
 BLOCK_STRENGTH = 4.50524  # The root of x - log(x) = 3.
 
 
-def stein_factor(norm2: Array, noise: Array, positive: bool = True) -> Array:
-    """1 - noise / norm2, or its positive part. Where norm2 is 0, the value is immaterial."""
-    if positive:
-        return jnp.where(norm2 > noise, 1 - noise / jnp.where(norm2 > noise, norm2, 1), noise == 0)
-    return 1 - ratio(noise, norm2)
+def stein_factor(norm2: Tensor, noise: Tensor, positive: bool = True) -> Tensor:
+    """1 - noise / norm2, or its positive part, in NumPy or JAX as its arguments are.
+
+    Without noise it is 1. Otherwise, where norm2 is 0, its positive part is 0 and it is itself 1.
+    """
+    xp = namespace(norm2, noise)
+    if not positive:
+        is_zero = norm2 == 0
+        return xp.where(is_zero, 1, 1 - noise / xp.where(is_zero, 1, norm2))
+    exceeds = norm2 > noise
+    return xp.where(exceeds, 1 - noise / xp.where(exceeds, norm2, 1), noise == 0)
 
 
 def _squares(y: Array) -> Array:
@@ -45,7 +52,8 @@ def _james_stein(y: Array, sigma: Array, point: Array, positive: bool, to_mean: 
     norm2 = _squares((y - centre) / unit).sum(axis=-1, keepdims=True)
     # A complex coordinate is two real ones, which share its variance.
     parts = 2 if jnp.iscomplexobj(y) else 1
-    noise = max(y.shape[-1] - to_mean - 2 / parts, 0) * (sigma > 0).astype(norm2.dtype)
+    freedom = y.shape[-1] - int(to_mean)
+    noise = max(freedom - 2 / parts, 0) * (sigma > 0).astype(norm2.dtype)
     return centre + (y - centre) * stein_factor(norm2, noise, positive)
 
 
@@ -66,8 +74,9 @@ def james_stein(
     """
     if isinstance(towards, str) and towards != "mean":
         raise ValueError(f'towards must be a point or "mean", not {towards!r}.')
+    to_mean = isinstance(towards, str)
     y, point = floats(y, 0.0 if isinstance(towards, str) else towards)
-    return _james_stein(y, per_vector(sigma, y), point, positive, isinstance(towards, str))
+    return _james_stein(y, per_vector(sigma, y), point, positive, to_mean)
 
 
 @partial(jax.jit, static_argnames=("positive", "levels"))
@@ -79,7 +88,8 @@ def levelwise_james_stein(
     Levels from `levels` on are set to 0. Theorem 4 takes `levels` = log2(1 / sigma^2).
     """
     (y,) = floats(y)
-    parts = jnp.split(y, np.flatnonzero(np.diff(dyadic_levels(y.shape[-1]))) + 1, axis=-1)
+    level_starts = np.flatnonzero(np.diff(dyadic_levels(y.shape[-1]))) + 1
+    parts = jnp.split(y, level_starts, axis=-1)
     kept = len(parts) if levels is None else levels
     shrunk = [james_stein(x, sigma, positive) * (j < kept) for j, x in enumerate(parts)]
     return jnp.concatenate(shrunk, axis=-1)
@@ -99,13 +109,15 @@ def block_james_stein(
     """
     (y,) = floats(y)
     n = y.shape[-1]
-    if size is not None and size < 1:
+    if size is None:
+        size = max(round(np.log(n)), 1)
+    if size < 1:
         raise ValueError(f"size must be at least 1, not {size}.")
-    size = size or max(round(np.log(n)), 1)
     blocks = jnp.pad(_squares(y), [(0, 0)] * (y.ndim - 1) + [(0, -n % size)])
     norm2 = blocks.reshape(*y.shape[:-1], -1, size).sum(axis=-1)
     counts = np.minimum(size, n - np.arange(0, n, size)).astype(norm2.dtype)
-    factor = stein_factor(norm2, per_vector(strength, y) * counts * per_vector(sigma, y) ** 2)
+    noise = per_vector(strength, y) * counts * per_vector(sigma, y) ** 2
+    factor = stein_factor(norm2, noise)
     return y * jnp.repeat(factor, size, axis=-1)[..., :n]
 
 
@@ -127,13 +139,18 @@ def unbiased_risk(
     if estimate.shape != y.shape:
         raise ValueError(f"The estimator returned shape {estimate.shape}, not {y.shape}.")
 
-    def along(number: Array) -> Array:
-        if key is None:
-            direction = (jnp.arange(y.size) == number).reshape(y.shape).astype(y.dtype)
-        else:
-            direction = jax.random.rademacher(jax.random.fold_in(key, number), y.shape, y.dtype)
+    def along(direction: Array) -> Array:
         return (sigma**2 * direction * derivative(direction)).sum()
 
-    terms = jax.lax.map(along, jnp.arange(y.size if key is None else probes), batch_size=16)
-    spread = terms.sum() if key is None else terms.mean()
-    return ((estimate - y) ** 2 - sigma**2).sum() + 2 * spread
+    def along_coordinate(number: Array) -> Array:
+        return along((jnp.arange(y.size) == number).reshape(y.shape).astype(y.dtype))
+
+    if key is None:
+        divergence = jax.lax.map(along_coordinate, jnp.arange(y.size), batch_size=16).sum()
+    else:
+
+        def along_probe(number: Array) -> Array:
+            return along(jax.random.rademacher(jax.random.fold_in(key, number), y.shape, y.dtype))
+
+        divergence = jax.lax.map(along_probe, jnp.arange(probes), batch_size=16).mean()
+    return ((estimate - y) ** 2 - sigma**2).sum() + 2 * divergence

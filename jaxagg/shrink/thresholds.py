@@ -4,7 +4,6 @@ Those that look at the data give one threshold for each vector along the last ax
 """
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +11,12 @@ from jax import Array, lax
 from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import NORMAL_MEDIAN, floats, per_vector, ratio
+from jaxagg._numerics import floats, per_vector, ratio
 from jaxagg.risk import thresholding
+from jaxagg.shrink import scale
+
+FILTER_REACH = 8  # The most neighbouring coefficients that one sample touches, up to sym8.
+OUTLIER = 6.0  # In upper quartiles of the non-zero sizes: 7 sd of Gaussian noise.
 
 
 @jax.jit
@@ -52,10 +55,12 @@ def _vectors(y: ArrayLike, sigma: ArrayLike) -> tuple[Array, Array]:
 def sure_from_sorted(sizes: Array, sigma: Array) -> Array:
     """`sure_threshold`, from sorted magnitudes and a sigma that broadcasts against them."""
     n = sizes.shape[-1]
-    squares, killed = ratio(sizes, sigma) ** 2, jnp.arange(1, n + 1, dtype=sizes.dtype)
+    squares = ratio(sizes, sigma) ** 2
+    killed = jnp.arange(1, n + 1, dtype=sizes.dtype)
     risks = jnp.cumsum(squares, axis=-1) + (n - killed) * squares - 2 * killed
     least = risks.min(axis=-1, keepdims=True)
-    return jnp.where((risks == least) & (least < 0) & (sigma > 0), sizes, 0).max(axis=-1)
+    beats_zero = (least < 0) & (sigma > 0)
+    return jnp.where((risks == least) & beats_zero, sizes, 0).max(axis=-1)
 
 
 @jax.jit
@@ -72,7 +77,8 @@ def hybrid_from_sorted(sizes: Array, sigma: Array) -> Array:
     """`hybrid_threshold`, from sorted magnitudes and a sigma that broadcasts against them."""
     n = sizes.shape[-1]
     universal = universal_threshold(n, sigma)[..., 0]
-    sparse = (ratio(sizes, sigma) ** 2).mean(axis=-1) - 1 <= math.log2(n) ** 1.5 / n**0.5
+    excess = (ratio(sizes, sigma) ** 2).mean(axis=-1) - 1
+    sparse = excess <= math.log2(n) ** 1.5 / n**0.5
     return jnp.where(sparse, universal, jnp.minimum(sure_from_sorted(sizes, sigma), universal))
 
 
@@ -96,9 +102,8 @@ def fdr_threshold(y: ArrayLike, sigma: ArrayLike = 1.0, rate: ArrayLike = 0.05) 
     """
     sizes, sigma = _vectors(y, sigma)
     n = sizes.shape[-1]
-    quantiles = -sigma * ndtri(
-        per_vector(rate, sizes) * jnp.arange(n, 0, -1, dtype=sizes.dtype) / (2 * n)
-    )
+    ranks = jnp.arange(n, 0, -1, dtype=sizes.dtype)
+    quantiles = -sigma * ndtri(per_vector(rate, sizes) * ranks / (2 * n))
     return jnp.where(jnp.sort(sizes) > quantiles, quantiles, quantiles[..., -1:]).min(axis=-1)
 
 
@@ -112,18 +117,24 @@ def bayes_threshold(y: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     return jnp.where(signal > 0, jnp.minimum(threshold, top), top)
 
 
-def sigma_from_sorted(sizes: Any, zeros: Any) -> Any:
-    """`estimate_sigma`, from sorted JAX or NumPy magnitudes, leaving out the first `zeros`."""
-    n, xp = sizes.shape[-1], sizes.__array_namespace__()
-    middle = xp.minimum(xp.stack([zeros + n - 1, zeros + n], axis=-1) // 2, n - 1)
-    return xp.take_along_axis(sizes, middle, axis=-1).mean(axis=-1) / NORMAL_MEDIAN
-
-
 @jax.jit
 def estimate_sigma(y: ArrayLike) -> Array:
-    """median(|y|) / 0.6745, for real coefficients that are mostly noise.
+    """median(|y|) / 0.6745, for real coefficients that are mostly noise, in their order.
 
-    Exact zeros are left out, since flat stretches of a signal say nothing of its noise.
+    Runs of zeros that are too long for chance are flat stretches of the signal, and are left out.
+    Scattered zeros mean quantised or sparse noise, whose sd is the root mean square without
+    outliers. A handful of values among zeros are signal, and give 0.
+
+    >>> print(f"{estimate_sigma(jnp.tile(jnp.array([0.0, 0, 0, 1]), 50)):.2f}")
+    0.50
     """
     sizes, _ = _vectors(y, 1.0)
-    return sigma_from_sorted(jnp.sort(sizes), (sizes == 0).sum(axis=-1))
+    vectors = sizes.reshape(-1, sizes.shape[-1])
+    active = vectors != 0
+    events = scale.count(active)
+    ordered = jnp.sort(vectors)
+    upper_quartile = ordered[jnp.arange(len(ordered)), -1 - events // 4]
+    limit = OUTLIER * upper_quartile
+    sigma = scale.noise_among_zeros(vectors, ordered, active, limit, FILTER_REACH).sigma
+    is_clean = (events < scale.FEWEST_EVENTS) & (2 * events < sizes.shape[-1])
+    return jnp.where(is_clean, 0, sigma).reshape(sizes.shape[:-1])

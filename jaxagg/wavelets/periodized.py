@@ -6,7 +6,7 @@ strided convolution is ten times slower on the CPU.
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,51 +14,64 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxagg._numerics import floats
-from jaxagg.wavelets.filters import Axes, pack, positive_axes, taps, unpack
+from jaxagg.wavelets.filters import Axes, Coefficients, pack, positive_axes, taps, unpack
 
 
-def _filter(
-    sources: Sequence[Array], outputs: Sequence[Sequence[tuple[int, int, float]]], axis: int
-) -> list[Array]:
-    """Each output is the sum of `tap * sources[source][i + shift]` over its terms, circularly."""
+class Term(NamedTuple):
+    """`tap * sources[source][i + shift]`: one term of a filter's output i."""
+
+    source: int
+    shift: int
+    tap: float
+
+
+def _filter(sources: Sequence[Array], outputs: Sequence[Sequence[Term]], axis: int) -> list[Array]:
+    """Each output is the sum of its terms along the axis, circularly."""
     size = sources[0].shape[axis]
-    reach = max(abs(shift) for terms in outputs for _, shift, _ in terms)
-    padding = [(reach, reach) if i == axis else (0, 0) for i in range(sources[0].ndim)]
+    reach = max(abs(term.shift) for terms in outputs for term in terms)
+    padding = [(0, 0)] * sources[0].ndim
+    padding[axis] = (reach, reach)
     # Without the barrier, XLA would recompute every earlier level for each tap.
     padded = lax.optimization_barrier([jnp.pad(x, padding, mode="wrap") for x in sources])
-    shifted = partial(lax.dynamic_slice_in_dim, slice_size=size, axis=axis)
-    return lax.optimization_barrier(
-        [
-            sum(tap * shifted(padded[source], reach + shift) for source, shift, tap in terms)
-            for terms in outputs
-        ]
-    )
+
+    def value(term: Term) -> Array:
+        start = reach + term.shift
+        return term.tap * lax.dynamic_slice_in_dim(padded[term.source], start, size, axis)
+
+    return lax.optimization_barrier([sum(map(value, terms)) for terms in outputs])
 
 
-def _terms(wavelet: str) -> list[tuple[int, int, int, float]]:
-    """(band, phase, shift, tap): band[i] is the sum of tap * x[2 (i + shift) + phase]."""
-    bank = taps(wavelet).tolist()
-    half = len(bank[0]) // 2
-    return [
-        (band, (half - j) % 2, (half - j) // 2, tap)
-        for band, filter_ in enumerate(bank)
-        for j, tap in enumerate(filter_)
-    ]
+def _analysis_terms(wavelet: str) -> list[list[Term]]:
+    """For the low and the high band, its terms in the even (0) and the odd (1) samples."""
+    bands = []
+    for band_taps in taps(wavelet).tolist():
+        offsets = [len(band_taps) // 2 - j for j in range(len(band_taps))]
+        pairs = zip(offsets, band_taps, strict=True)
+        bands.append([Term(offset % 2, offset // 2, tap) for offset, tap in pairs])
+    return bands
+
+
+def _synthesis_terms(wavelet: str) -> list[list[Term]]:
+    """For the even and the odd samples, their terms in the two bands: the transpose."""
+    phases: list[list[Term]] = [[], []]
+    for band, terms in enumerate(_analysis_terms(wavelet)):
+        for term in terms:
+            phases[term.source].append(Term(band, -term.shift, term.tap))
+    return phases
 
 
 def _split(x: Array, wavelet: str, axis: int) -> list[Array]:
     phases = [lax.slice_in_dim(x, phase, None, 2, axis) for phase in (0, 1)]
-    bands = [[(p, s, tap) for b, p, s, tap in _terms(wavelet) if b == band] for band in (0, 1)]
-    return _filter(phases, bands, axis)
+    return _filter(phases, _analysis_terms(wavelet), axis)
 
 
 def _merge(bands: Sequence[Array], wavelet: str, axis: int) -> Array:
-    phases = [[(b, -s, tap) for b, p, s, tap in _terms(wavelet) if p == phase] for phase in (0, 1)]
-    return lax.collapse(jnp.stack(_filter(bands, phases, axis), axis + 1), axis, axis + 2)
+    phases = _filter(bands, _synthesis_terms(wavelet), axis)
+    return lax.collapse(jnp.stack(phases, axis + 1), axis, axis + 2)
 
 
 @partial(jax.jit, static_argnames=("wavelet", "levels", "axes"))
-def dwt(x: ArrayLike, wavelet: str, levels: int, axes: Axes = -1) -> list[Any]:
+def dwt(x: ArrayLike, wavelet: str, levels: int, axes: Axes = -1) -> Coefficients:
     """`[approximation, coarsest details, ..., finest details]`, with the same energy as `x`.
 
     For one axis it equals `pywt.wavedec(mode="periodization")`. For a tuple of axes it equals
@@ -68,12 +81,13 @@ def dwt(x: ArrayLike, wavelet: str, levels: int, axes: Axes = -1) -> list[Any]:
     [(2,), (2,), (4,)]
     """
     (x,) = floats(x)
-    chosen, details = positive_axes(axes, x.ndim), []
+    chosen = positive_axes(axes, x.ndim)
     if levels < 0 or any(x.shape[axis] % 2**levels for axis in chosen):
         raise ValueError(
             f"{levels} levels need lengths that are multiples of 2^{levels}, not {x.shape}. "
             "Use swt or jaxagg.denoise, which take any length."
         )
+    details = []
     for _ in range(levels):
         bands = [x]
         for axis in chosen:
@@ -84,7 +98,7 @@ def dwt(x: ArrayLike, wavelet: str, levels: int, axes: Axes = -1) -> list[Any]:
 
 
 @partial(jax.jit, static_argnames=("wavelet", "axes"))
-def idwt(coefficients: Sequence[Any], wavelet: str, axes: Axes = -1) -> Array:
+def idwt(coefficients: Coefficients, wavelet: str, axes: Axes = -1) -> Array:
     """The inverse of `dwt`."""
     x = coefficients[0]
     for level in coefficients[1:]:

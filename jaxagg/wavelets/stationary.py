@@ -7,7 +7,6 @@ import functools
 import itertools
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,18 +15,26 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxagg._numerics import floats
-from jaxagg.wavelets.filters import Axes, pack, positive_axes, taps, unpack
+from jaxagg.wavelets.filters import Axes, Coefficients, pack, positive_axes, taps, unpack
 
 
 def _axis_responses(wavelet: str, levels: int, size: int) -> np.ndarray:
-    """(levels, 2, size): the low and high bands of each level, finest first."""
+    """(levels, 2, size): the low and high bands of each level, finest first.
+
+    With H the two filters' response, level j's is H(2^j w) times the low band of level j - 1.
+    """
     bank = taps(wavelet)
+    length = bank.shape[1]
     impulse = np.zeros((size, 2))
-    np.add.at(impulse, (np.arange(bank.shape[1]) - bank.shape[1] // 2) % size, bank.T / 2**0.5)
-    response, low, found = np.fft.fft(impulse.T), np.ones(size), []
+    np.add.at(impulse, (np.arange(length) - length // 2) % size, bank.T / 2**0.5)
+    response = np.fft.fft(impulse.T)
+    low = np.ones(size)
+    found = []
     for level in range(levels):
-        found.append(low * response[:, np.arange(size) * pow(2, level, size) % size])
-        low = found[-1][0]
+        dilated = np.arange(size) * pow(2, level, size) % size
+        bands = low * response[:, dilated]
+        found.append(bands)
+        low = bands[0]
     return np.array(found)
 
 
@@ -47,24 +54,24 @@ def outer(factors: Sequence[Array]) -> Array:
 
 
 def _responses(wavelet: str, levels: int, x: Array, axes: tuple[int, ...]) -> list[list[Array]]:
+    """The responses of each level's bands, in the order of `swt`, to multiply `rfftn(x)` by."""
     if levels < 1 or jnp.iscomplexobj(x):
         raise ValueError(f"The stationary transform needs real input and a level, not {levels}.")
     factors = band_factors(wavelet, levels, [x.shape[axis] for axis in axes])
-    others, dtype = tuple(range(len(axes), x.ndim)), jnp.result_type(x.dtype, jnp.complex64)
+    others = tuple(range(len(axes), x.ndim))
+    dtype = jnp.result_type(x.dtype, jnp.complex64)
 
     def response(level: int, band: int) -> Array:
         product = outer([jnp.asarray(factor[level, band], dtype) for factor in factors])
         return jnp.moveaxis(jnp.expand_dims(product, others), range(len(axes)), axes)
 
     bands = range(1, 2 ** len(axes))
-    return [
-        [response(levels - 1, 0)],
-        *([response(j, b) for b in bands] for j in range(levels)[::-1]),
-    ]
+    details = [[response(level, band) for band in bands] for level in reversed(range(levels))]
+    return [[response(levels - 1, 0)], *details]
 
 
 @partial(jax.jit, static_argnames=("wavelet", "levels", "axes"))
-def swt(x: ArrayLike, wavelet: str, levels: int, axes: Axes = -1) -> list[Any]:
+def swt(x: ArrayLike, wavelet: str, levels: int, axes: Axes = -1) -> Coefficients:
     """`[approximation, coarsest details, ..., finest details]`, each of the shape of `x`.
 
     It keeps the energy of `x`, and equals `pywt.swt(trim_approx=True, norm=True)` for one axis
@@ -72,18 +79,22 @@ def swt(x: ArrayLike, wavelet: str, levels: int, axes: Axes = -1) -> list[Any]:
     """
     (x,) = floats(x)
     chosen = positive_axes(axes, x.ndim)
-    spectrum, shape = jnp.fft.rfftn(x, axes=chosen), [x.shape[axis] for axis in chosen]
-    (approximation,), *details = (
-        [jnp.fft.irfftn(spectrum * response, shape, chosen) for response in level]
-        for level in _responses(wavelet, levels, x, chosen)
-    )
+    shape = [x.shape[axis] for axis in chosen]
+    responses = _responses(wavelet, levels, x, chosen)
+    spectrum = jnp.fft.rfftn(x, axes=chosen)
+
+    def band(response: Array) -> Array:
+        return jnp.fft.irfftn(spectrum * response, shape, chosen)
+
+    (approximation,), *details = jax.tree.map(band, responses)
     return [approximation, *(pack(level, axes) for level in details)]
 
 
 @partial(jax.jit, static_argnames=("wavelet", "axes"))
-def iswt(coefficients: Sequence[Any], wavelet: str, axes: Axes = -1) -> Array:
+def iswt(coefficients: Coefficients, wavelet: str, axes: Axes = -1) -> Array:
     """The inverse of `swt`: the mean of the inverse transforms of all shifts."""
-    x, *bands = floats(coefficients[0], *(b for x in coefficients[1:] for b in unpack(x, axes)))
+    details = [band for level in coefficients[1:] for band in unpack(level, axes)]
+    x, *bands = floats(coefficients[0], *details)
     if any(band.shape != x.shape for band in bands):
         raise ValueError(f"Every band must have the approximation's shape {x.shape}.")
     chosen = positive_axes(axes, x.ndim)

@@ -1,0 +1,191 @@
+"""The denoiser as one array program: NumPy between compiled kernels, or JAX throughout."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax import Array, lax
+
+from jaxagg import _host
+from jaxagg._arrays import Tensor, namespace, when
+from jaxagg.denoising import borders, noise, rules
+from jaxagg.denoising.levels import level_sigmas
+from jaxagg.denoising.plan import Layout, Plan
+from jaxagg.shrink.bank import Bank
+from jaxagg.shrink.invariant import aggregate
+from jaxagg.shrink.scale import per_signal
+from jaxagg.wavelets.filters import Coefficients
+
+FAINT = 1e-15  # Noise this far below the signal is none, and its square would underflow.
+AUTO_SAMPLES = 2**24  # Of a batch, that auto takes at once: a few GB of spectra.
+
+
+class Estimate(NamedTuple):
+    """Denoised signals, the sd of their noise, and whether all of the input was finite."""
+
+    signal: Tensor
+    sigma: Tensor
+    is_finite: Tensor
+
+
+class Periodic(NamedTuple):
+    """Signals that are ready for a transform, and what was learnt and taken out on the way.
+
+    Attributes:
+        values: (signals, ...): centred, without their trend, and bridged.
+        coefficients: their orthonormal transform, if anything needs it.
+        sigma: (signals, levels): the noise's sd, from the finest level.
+        slope: (signals,): of the trend.
+    """
+
+    values: Tensor
+    coefficients: Coefficients
+    sigma: Tensor
+    slope: Tensor
+
+
+# (x, sigma) -> its estimate, for (signals, ...) and an optional (signals,).
+SignalDenoiser = Callable[[Tensor, Tensor | None], Estimate]
+# (sigmas, ranges) -> auto's filters, in the dtype to work in.
+BankChoice = Callable[[Tensor, Tensor], Bank]
+
+
+def working_dtype(dtype: np.dtype) -> np.dtype:
+    """float32 for floats of up to 32 bits, and float64 for anything else."""
+    if jax.dtypes.issubdtype(dtype, np.floating) and dtype.itemsize <= 4:
+        return np.dtype(np.float32)
+    return np.dtype(np.float64)
+
+
+def _plus_line(x: Tensor, slope: Tensor) -> Tensor:
+    if x.ndim > 2:
+        return x
+    return when(slope.any(), lambda: x + borders.line(slope, x.shape[1]), x)
+
+
+def _bridged(x: Tensor, spread: Tensor, plan: Plan) -> tuple[Tensor, Tensor]:
+    """The signals made periodic, and the slope of the line that was taken out of each."""
+    if x.ndim > 2:
+        return borders.bridge(x, plan.padded_shape, None), namespace(x).zeros_like(spread)
+    end_slopes = borders.end_slopes(x, spread)
+    slope = borders.trend_slope(x, end_slopes)
+    x = _plus_line(x, -slope)
+    end_slopes = when(slope.any(), lambda: borders.end_slopes(x, spread), end_slopes)
+    return borders.bridge(x, plan.padded_shape, end_slopes), slope
+
+
+def _level_sigmas(x: Tensor, coefficients: Coefficients, spread: Tensor) -> Tensor:
+    xp = namespace(x)
+    details = []
+    for level in coefficients[:0:-1]:
+        bands = [xp.asarray(band).reshape(len(x), -1) for band in level.values()]
+        details.append(xp.concatenate(bands, axis=1))
+    cosines = noise.cosine_transform(x)
+    return level_sigmas(details, cosines, noise.white_noise(x, cosines, spread))
+
+
+def _prepare(x: Tensor, spread: Tensor, sigma: Tensor | None, plan: Plan) -> Periodic:
+    """Estimates the noise of centred signals, unless it is given, and makes them periodic."""
+    if sigma is None and not plan.levelwise:
+        sigma = noise.white_noise(x, noise.cosine_transform(x), spread).sigma
+    values, slope = _bridged(x, spread, plan)
+    coefficients = []
+    if plan.levelwise or plan.method != "auto":
+        coefficients = rules.transform(values, plan)
+    if sigma is None:
+        return Periodic(values, coefficients, _level_sigmas(x, coefficients, spread), slope)
+    return Periodic(values, coefficients, sigma[:, None].repeat(plan.levels, axis=1), slope)
+
+
+@jax.jit
+def _aggregate_each(x: Array, bank: Bank, sigma: Array) -> Array:
+    def one(signal: Array, sds: Array) -> Array:
+        return aggregate(signal, bank, sds)
+
+    if len(x) > 1 and x.size > AUTO_SAMPLES:
+        together = max(AUTO_SAMPLES * len(x) // x.size, 1)
+        return lax.map(lambda pair: one(*pair), (x, sigma), batch_size=together)
+    return _host.each_problem(one)(x, sigma)
+
+
+def denoise_signals(
+    x: Tensor, sigma: Tensor | None, plan: Plan, dtype: np.dtype, choose_bank: BankChoice
+) -> Estimate:
+    """Denoises each of (signals, ...). Those without noise come back exactly as they are.
+
+    Args:
+        x: floats, which are centred in their own precision.
+        sigma: (signals,), or None to estimate it. The result's is (signals, levels).
+        plan: the settings.
+        dtype: to work in, after centring.
+        choose_bank: gives auto's filters, from the signals' sigmas and ranges.
+    """
+    xp = namespace(x)
+    axes = tuple(range(1, x.ndim))
+    low = x.min(axis=axes)
+    spread = x.max(axis=axes) - low
+    offset = per_signal(low + spread / 2, x)
+    is_finite = xp.isfinite(spread).all()
+    if xp is np and not is_finite:  # The caller refuses it, so the work would be wasted.
+        return Estimate(x, np.zeros((len(x), plan.levels)), is_finite)
+
+    periodic = _prepare(xp.asarray(x - offset, dtype), spread.astype(dtype), sigma, plan)
+    is_clean = (periodic.sigma.max(axis=1) <= FAINT * spread) | (spread == 0)
+    sigmas = xp.where(is_clean[:, None], 1, periodic.sigma).astype(dtype)
+    if plan.method == "auto":
+        bank = choose_bank(periodic.sigma, spread)
+        precision = bank.variances.dtype
+        shrunk = _aggregate_each(
+            xp.asarray(periodic.values, precision), bank, sigmas.astype(precision)
+        )
+    else:
+        shrunk = rules.shrink_bands(periodic.coefficients, sigmas, plan)
+
+    restored = xp.asarray(shrunk)[:, *map(slice, plan.shape)] + offset
+    restored = _plus_line(restored, periodic.slope)
+    signal = when(is_clean.any(), lambda: xp.where(per_signal(is_clean, x), x, restored), restored)
+    return Estimate(signal, periodic.sigma, is_finite)
+
+
+@functools.cache
+def _colour_rotation(colours: int, dtype: np.dtype) -> np.ndarray:
+    """The orthonormal cosine transform. Its first output is brightness, with most detail."""
+    places = np.arange(colours)
+    rotation = np.cos(np.pi / colours * np.outer(places, places + 0.5))
+    return (rotation / np.linalg.norm(rotation, axis=1, keepdims=True)).astype(dtype)
+
+
+def _over_colours(sigma: Tensor) -> Tensor:
+    """(batch, levels): the root mean square of (batch, colours, levels) sigmas."""
+    xp = namespace(sigma)
+    largest = sigma.max(axis=1)
+    relative = sigma / xp.where(largest > 0, largest, 1)[:, None]
+    return largest * xp.sqrt((relative**2).mean(axis=1))
+
+
+def denoise_array(
+    x: Tensor, sigma: Tensor | None, layout: Layout, plan: Plan, denoiser: SignalDenoiser
+) -> Estimate:
+    """Hands an array's signals to `denoiser`, and gives the result the array's shape.
+
+    Colours are decorrelated first. A given `sigma` is a number, or has the batch's shape.
+    """
+    xp = namespace(x)
+    source = layout.gather(x)
+    if sigma is not None:
+        sigma = xp.broadcast_to(sigma, layout.batch_shape).repeat(layout.colours)
+    if layout.colours == 1:
+        signal, found, is_finite = denoiser(source.reshape(-1, *plan.shape), sigma)
+    else:
+        rotation = _colour_rotation(layout.colours, working_dtype(x.dtype))
+        rotated = rotation @ source
+        signal, found, is_finite = denoiser(rotated.reshape(-1, *plan.shape), sigma)
+        # Only the change is rotated back, so that what needs none stays exact.
+        signal = source + rotation.T @ (signal.reshape(rotated.shape) - rotated)
+        found = _over_colours(found.reshape(-1, layout.colours, plan.levels))
+    found = found.reshape(*layout.batch_shape, plan.levels)
+    if not plan.levelwise:
+        found = found[..., 0]
+    return Estimate(layout.scatter(signal), found, is_finite)
