@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxagg import _host
-from jaxagg._arrays import Tensor, namespace
+from jaxagg._arrays import Tensor
 from jaxagg._devices import adopt, is_on_device, is_traced
 from jaxagg._display import Displayed, Listing
 from jaxagg._tables import as_numbers, like
@@ -65,13 +65,13 @@ def _given_sigma(sigma: object, batch: tuple[int, ...]) -> Tensor:
 
 
 def _refuse_non_finite(x: Tensor) -> NoReturn:
-    xp = namespace(x)
-    is_finite = xp.isfinite(x)
+    values = as_numbers(x, "x")
+    is_finite = np.isfinite(values)
     if is_finite.all():
         raise ValueError(f"The range of x overflows {working_dtype(x.dtype)}. Scale it down.")
-    place = [int(i) for i in np.unravel_index(int(is_finite.argmin()), x.shape)]
-    value = float(xp.where(is_finite, 0, x).ravel()[is_finite.argmin()])
-    raise ValueError(f"x is {value} at position {place}. Fill it in or trim it.")
+    place = np.unravel_index(is_finite.argmin(), values.shape)
+    position = [int(index) for index in place]
+    raise ValueError(f"x is {values[place]} at position {position}. Fill it in or trim it.")
 
 
 def _jax_dtype(x: Tensor) -> np.dtype:

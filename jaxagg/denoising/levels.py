@@ -1,8 +1,8 @@
 """The sd of correlated noise in each level of a wavelet transform.
 
 Fine levels are mostly noise, and coarse ones mostly signal. Going coarser, the log sd of
-stationary or power-law noise rises at a steady or a falling rate, while signal makes it rise ever
-faster. So each level is believed only as far as the rise before it allows.
+stationary noise rises ever more slowly, while signal makes it rise ever faster.
+So each level is believed only as far as the rise before it allows.
 """
 
 import math
@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxagg._arrays import Tensor, namespace
-from jaxagg.denoising.noise import WhiteNoise
+from jaxagg.denoising.noise import WhiteNoise, cosine_transform
 from jaxagg.shrink.scale import median_sigma, sorted_sizes
 
 MEDIAN_ERROR = 1.17  # The relative standard error of `median_sigma`, times sqrt(coefficients).
@@ -20,7 +20,7 @@ MEDIAN_ERROR = 1.17  # The relative standard error of `median_sigma`, times sqrt
 SECOND_RISE = 1.4
 STEEPEST_RISE = math.log(2)  # A random walk's, from one level to the next.
 OCTAVE_SLACK = 1.5  # A level this far above the median of its octave's cosines holds a cycle.
-OCTAVE_SAMPLE = 256  # Cosines enough to tell that: their median is within 7%.
+TAPERED_SAMPLES = 1024  # Enough to tell that: the median's error is about a tenth.
 
 
 def _measured(sizes: Tensor, white: WhiteNoise) -> Tensor:
@@ -30,13 +30,28 @@ def _measured(sizes: Tensor, white: WhiteNoise) -> Tensor:
     return median_sigma(sizes, skipped)
 
 
-def _by_octave(cosines: Tensor, level: int, white: WhiteNoise) -> Tensor:
-    """A level's noise from its octave of (signals, cosines), whose median cycles leave alone."""
+def _tapered_cosines(x: Tensor) -> Tensor:
+    """The cosine transform of the middle of (signals, samples), tapered so that no cycle leaks."""
+    size = min(x.shape[1], TAPERED_SAMPLES)
+    start = (x.shape[1] - size) // 2
+    taper = np.sin(np.pi * (np.arange(size) + 0.5) / size)
+    taper *= math.sqrt(2)  # It then keeps the variance of noise.
+    return cosine_transform(x[:, start : start + size] * taper.astype(x.dtype))
+
+
+def _without_cycle(sigma: Tensor, cosines: Tensor, level: int) -> Tensor:
+    """A level's sigma, or if it is far above that, the median estimate from its octave's cosines.
+
+    The louder half of the octave is used, since it sets the level's sd where the spectrum slopes.
+    """
     xp = namespace(cosines)
     length = cosines.shape[1]
     octave = cosines[:, length >> (level + 1) : length >> level]
-    sample = octave[:, :: math.ceil(octave.shape[1] / OCTAVE_SAMPLE)]
-    return median_sigma(sorted_sizes(sample)) / xp.sqrt(white.share)
+    middle = octave.shape[1] // 2
+    lower = median_sigma(sorted_sizes(octave[:, :middle]))
+    upper = median_sigma(sorted_sizes(octave[:, middle:]))
+    by_cosines = xp.maximum(lower, upper)
+    return xp.where(sigma > OCTAVE_SLACK * by_cosines, by_cosines, sigma)
 
 
 def _without_signal(measured: Sequence[Tensor], errors: Sequence[Tensor]) -> list[Tensor]:
@@ -62,26 +77,27 @@ def _without_signal(measured: Sequence[Tensor], errors: Sequence[Tensor]) -> lis
     return found
 
 
-def level_sigmas(details: Sequence[Tensor], cosines: Tensor, white: WhiteNoise) -> Tensor:
+def level_sigmas(x: Tensor, details: Sequence[Tensor], white: WhiteNoise) -> Tensor:
     """(signals, levels): the noise's sd in each level, from the finest.
 
     Args:
+        x: (signals, ...), centred.
         details: for each level from the finest, its (signals, coefficients).
-        cosines: the signals' cosine transform.
-        white: their noise if it were white, which says where it is and whether there is any.
+        white: the noise if it were white, which says where it is and whether there is any.
     """
-    xp = namespace(cosines)
+    xp = namespace(x)
+    measured = [_measured(sorted_sizes(coefficients), white) for coefficients in details]
+    if x.ndim == 2:
+        cosines = _tapered_cosines(x)
+        for level, sigma in enumerate(measured[:2]):  # No earlier rise bounds these two.
+            # Flat stretches would quieten the cosines.
+            measured[level] = xp.where(
+                white.share < 1, sigma, _without_cycle(sigma, cosines, level)
+            )
     # A median misses sparse noise, which `white` has measured.
-    floor = xp.where(white.has_ties, white.sigma, 0)
-    floor = xp.maximum(floor, np.finfo(cosines.dtype).tiny)
-    measured = []
-    errors = []
-    for level, coefficients in enumerate(details):
-        sigma = _measured(sorted_sizes(coefficients), white)
-        if cosines.ndim == 2 and level < 2:  # No earlier rise bounds these two.
-            by_octave = _by_octave(cosines, level, white)
-            sigma = xp.where(sigma > OCTAVE_SLACK * by_octave, by_octave, sigma)
-        measured.append(xp.log(xp.maximum(sigma, floor)))
-        errors.append(MEDIAN_ERROR / math.sqrt(coefficients.shape[1]) / xp.sqrt(white.share))
-    sigmas = xp.exp(xp.stack(_without_signal(measured, errors), axis=1))
-    return xp.where(white.sigma[:, None] > 0, sigmas, 0)
+    floor = xp.maximum(xp.where(white.has_ties, white.sigma, 0), np.finfo(x.dtype).tiny)
+    logs = [xp.log(xp.maximum(sigma, floor)) for sigma in measured]
+    errors = [MEDIAN_ERROR / xp.sqrt(white.share * level.shape[1]) for level in details]
+    sigmas = xp.exp(xp.stack(_without_signal(logs, errors), axis=1))
+    is_all_signal = white.repeats | (white.sigma == 0)  # Then no level shows its own noise.
+    return xp.where(is_all_signal[:, None], white.sigma[:, None], sigmas)

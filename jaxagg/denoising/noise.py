@@ -26,11 +26,13 @@ class WhiteNoise(NamedTuple):
         sigma: the noise's sd, where there is noise.
         share: of the signal that lies outside flat stretches.
         has_ties: whether many of the finest details are zero.
+        repeats: whether a cycle hid the noise, which was measured between its periods.
     """
 
     sigma: Tensor
     share: Tensor
     has_ties: Tensor
+    repeats: Tensor
 
 
 def cosine_transform(x: Tensor) -> Tensor:
@@ -57,15 +59,15 @@ def _finest_details(x: Tensor) -> Tensor:
     return x
 
 
-def _highest_cosines(cosines: Tensor, unit: Tensor, share: Tensor) -> tuple[Tensor, Tensor]:
+def _highest_cosines(x: Tensor, unit: Tensor, share: Tensor) -> tuple[Tensor, Tensor]:
     """The noise's sd from the upper half of the cosines, and their root mean square.
 
     The sd is from their median, or from a quarter of them that is far quieter. Noise in only a
     `share` of the signal leaves that share of them independent.
     """
-    xp = namespace(cosines)
-    upper = [slice(length // 2, None) for length in cosines.shape[1:]]
-    highest = cosines[:, *upper].reshape(len(cosines), -1)
+    xp = namespace(x)
+    upper = [slice(length // 2, None) for length in x.shape[1:]]
+    highest = cosine_transform(x)[:, *upper].reshape(len(x), -1)
     sigma = median_sigma(sorted_sizes(highest))
     size = highest.shape[1] // 4
     bands = (highest[:, -4 * size :] / unit[:, None]).reshape(len(highest), 4, size)
@@ -90,14 +92,13 @@ def _smaller(first: Tensor, second: Tensor, coefficients: Tensor) -> Tensor:
     return low + gap / 2 * agreement * (2 - agreement)
 
 
-def white_noise(x: Tensor, cosines: Tensor, spread: Tensor) -> WhiteNoise:
+def white_noise(x: Tensor, spread: Tensor) -> WhiteNoise:
     """The noise in each of (signals, ...): the smaller of two robust estimates.
 
     Jumps and peaks touch few of the finest wavelet details, and cycles few of the highest cosines.
 
     Args:
         x: the signals, centred.
-        cosines: their `cosine_transform`.
         spread: (signals,): their ranges.
     """
     xp = namespace(x)
@@ -111,13 +112,13 @@ def white_noise(x: Tensor, cosines: Tensor, spread: Tensor) -> WhiteNoise:
     by_details, share = where_needed(has_ties, tied_noise, (x, details, sizes, rounding), untied)
 
     unit = xp.where(spread > 0, spread, 1)
-    by_cosines, overall = _highest_cosines(cosines, unit, share)
+    by_cosines, cosine_rms = _highest_cosines(x, unit, share)
     # A fast cycle stands out among the highest cosines. A slow one is in the details, and leaks
     # into those cosines about 1 / sqrt(samples) of its size there.
-    has_fast_cycle = overall > 2 * by_cosines
+    has_fast_cycle = cosine_rms > 2 * by_cosines
     has_slow_cycle = by_details > max(2, math.sqrt(coefficients) / 4) * by_cosines
     may_repeat = (has_fast_cycle | has_slow_cycle | cycles.opening_recurs(x)) & (by_details > 0)
-    by_cosines = where_needed(may_repeat, cycles.without_cycles, (x, unit, by_cosines), by_cosines)
+    overall_sd = where_needed(may_repeat, cycles.without_cycles, (x, unit, by_cosines), by_cosines)
 
-    sigma = _smaller(by_details, by_cosines / xp.sqrt(share), share * coefficients)
-    return WhiteNoise(sigma, share, has_ties)
+    sigma = _smaller(by_details, overall_sd / xp.sqrt(share), share * coefficients)
+    return WhiteNoise(sigma, share, has_ties, repeats=overall_sd < by_cosines)

@@ -3,6 +3,7 @@
 import functools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec, Sharding
@@ -43,8 +44,7 @@ def _resident_bank(
 
 
 def _denoise_chunk(x: np.ndarray, sigma: np.ndarray | None, plan: Plan) -> Estimate:
-    x = x.astype(working_dtype(x.dtype), copy=False)
-    dtype = min(x.dtype, _host.widest())
+    dtype = min(working_dtype(x.dtype), _host.widest())
 
     def choose_bank(sigmas: np.ndarray, spread: np.ndarray) -> Bank:
         if plan.samples > LARGE and (sigmas.min(axis=1) > LOUD * spread).all():
@@ -86,16 +86,22 @@ def on_host(x: np.ndarray, sigma: np.ndarray | None, layout: Layout, plan: Plan)
 def _whole_program(
     x: Array, sigma: Array | None, bank: Bank, layout: Layout, plan: Plan, dtype: np.dtype
 ) -> Estimate:
-    def denoiser(signals: Array, sds: Array | None) -> Estimate:
-        return denoise_signals(signals, sds, plan, dtype, lambda *_: bank)
-
-    def run(x: Array, sigma: Array | None) -> Estimate:
+    def run(x: Array, sigma: Array | None, bank: Bank) -> Estimate:
         if sigma is not None:  # A traced sigma cannot be refused.
-            sigma = jax.numpy.where(sigma >= 0, sigma, np.nan).astype(dtype)
+            sigma = jnp.where(sigma >= 0, sigma, np.nan).astype(dtype)
+        denoiser = functools.partial(
+            denoise_signals, plan=plan, dtype=dtype, choose_bank=lambda *_: bank
+        )
         return denoise_array(x.astype(dtype), sigma, layout, plan, denoiser)
 
+    sharding = jax.typeof(x).sharding
     with standard_promotion(), jax.default_matmul_precision("highest"):
-        return run(x, sigma)
+        if not sharding.mesh.explicit_axes:
+            return run(x, sigma, bank)
+        # Explicit axes would want a placement for every step, which the compiler can choose.
+        placements = Estimate(sharding.spec, PartitionSpec(), PartitionSpec())
+        with jax.sharding.use_abstract_mesh(sharding.mesh):
+            return jax.sharding.auto_axes(run, out_sharding=placements)(x, sigma, bank)
 
 
 def _everywhere(x: Tensor) -> Sharding | None:

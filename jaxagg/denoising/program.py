@@ -82,14 +82,13 @@ def _level_sigmas(x: Tensor, coefficients: Coefficients, spread: Tensor) -> Tens
     for level in coefficients[:0:-1]:
         bands = [xp.asarray(band).reshape(len(x), -1) for band in level.values()]
         details.append(xp.concatenate(bands, axis=1))
-    cosines = noise.cosine_transform(x)
-    return level_sigmas(details, cosines, noise.white_noise(x, cosines, spread))
+    return level_sigmas(x, details, noise.white_noise(x, spread))
 
 
 def _prepare(x: Tensor, spread: Tensor, sigma: Tensor | None, plan: Plan) -> Periodic:
     """Estimates the noise of centred signals, unless it is given, and makes them periodic."""
     if sigma is None and not plan.levelwise:
-        sigma = noise.white_noise(x, noise.cosine_transform(x), spread).sigma
+        sigma = noise.white_noise(x, spread).sigma
     values, slope = _bridged(x, spread, plan)
     coefficients = []
     if plan.levelwise or plan.method != "auto":
@@ -116,7 +115,7 @@ def denoise_signals(
     """Denoises each of (signals, ...). Those without noise come back exactly as they are.
 
     Args:
-        x: floats, which are centred in their own precision.
+        x: real numbers, which are centred in their own `working_dtype`.
         sigma: (signals,), or None to estimate it. The result's is (signals, levels).
         plan: the settings.
         dtype: to work in, after centring.
@@ -124,8 +123,9 @@ def denoise_signals(
     """
     xp = namespace(x)
     axes = tuple(range(1, x.ndim))
-    low = x.min(axis=axes)
-    spread = x.max(axis=axes) - low
+    wide = working_dtype(x.dtype)
+    low = x.min(axis=axes).astype(wide)
+    spread = x.max(axis=axes).astype(wide) - low
     offset = per_signal(low + spread / 2, x)
     is_finite = xp.isfinite(spread).all()
     if xp is np and not is_finite:  # The caller refuses it, so the work would be wasted.
@@ -136,16 +136,18 @@ def denoise_signals(
     sigmas = xp.where(is_clean[:, None], 1, periodic.sigma).astype(dtype)
     if plan.method == "auto":
         bank = choose_bank(periodic.sigma, spread)
-        precision = bank.variances.dtype
-        shrunk = _aggregate_each(
-            xp.asarray(periodic.values, precision), bank, sigmas.astype(precision)
-        )
+        values = xp.asarray(periodic.values, bank.variances.dtype)
+        shrunk = _aggregate_each(values, bank, sigmas.astype(values.dtype))
     else:
         shrunk = rules.shrink_bands(periodic.coefficients, sigmas, plan)
 
     restored = xp.asarray(shrunk)[:, *map(slice, plan.shape)] + offset
     restored = _plus_line(restored, periodic.slope)
-    signal = when(is_clean.any(), lambda: xp.where(per_signal(is_clean, x), x, restored), restored)
+
+    def with_clean_ones_kept() -> Tensor:
+        return xp.where(per_signal(is_clean, x), xp.asarray(x, wide), restored)
+
+    signal = when(is_clean.any(), with_clean_ones_kept, restored)
     return Estimate(signal, periodic.sigma, is_finite)
 
 

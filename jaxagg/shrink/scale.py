@@ -176,4 +176,5 @@ def noise_among_zeros(
     coarseness = xp.minimum(zero_share / COMMON_ZEROS, 1)
     by_median = median_sigma(sizes, skipped)
     by_squares = _trimmed_rms(magnitudes, is_flat, limit)
-    return Noise((1 - coarseness) * by_median + coarseness * by_squares, noisy / n)
+    share = 1 - (n - noisy) / n  # Exactly 1 without stretches, however a device divides.
+    return Noise((1 - coarseness) * by_median + coarseness * by_squares, share)
