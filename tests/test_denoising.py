@@ -87,7 +87,7 @@ def test_flat_stretches_do_not_hide_the_noise(fill):
 def test_correlated_noise_by_level():
     clean, white = classic("Blocks"), noisy(np.zeros(2050))
     x = clean + np.convolve(white, [0.5, 0.8, 0.5], "valid")
-    result = jaxagg.denoise(x, sigma="levelwise", levels=4)
+    result = jaxagg.denoise(x, sigma="levelwise")
     assert result.sigma[2] > 2 * result.sigma[0]
     assert mse(result.signal, clean) < 0.5 * mse(x, clean)
 
@@ -95,10 +95,11 @@ def test_correlated_noise_by_level():
 def test_a_batch_is_its_signals_with_their_own_sigmas():
     sigma = np.linspace(0.5, 2, 301)
     batch = np.float32(classic("Doppler")[:, None] + noisy(np.zeros((2048, 301))) * sigma)
-    result = jaxagg.denoise(batch, "sure", axes=0, sigma=sigma)
+    options = {"method": "sure", "wavelet": "db2", "levels": 3}
+    result = jaxagg.denoise(batch, axes=0, sigma=sigma, **options)
     assert result.signal.dtype == np.float32
     for i in (0, 150, 300):
-        alone = jaxagg.denoise(batch[:, i], "sure", sigma=sigma[i]).signal
+        alone = jaxagg.denoise(batch[:, i], sigma=sigma[i], **options).signal
         np.testing.assert_allclose(result.signal[:, i], alone, atol=1e-3)
 
 

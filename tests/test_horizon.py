@@ -1,5 +1,6 @@
 import itertools
 
+import jax
 import numpy as np
 import pytest
 
@@ -48,3 +49,36 @@ def test_no_edge_and_bad_images():
         jaxagg.fit_horizon([[0, np.nan]])
     with pytest.raises(ValueError, match="colours"):
         jaxagg.fit_horizon(np.ones((4, 4, 3)))
+
+
+CLEAN = 1.0 * (np.arange(67)[:, None] < 30 + 15 * np.sin(np.arange(101) / 14))
+
+
+@pytest.mark.parametrize(
+    "corrupt",
+    [
+        lambda rng: np.abs(CLEAN - (rng.random(CLEAN.shape) < 0.15)),
+        lambda rng: np.abs(CLEAN - (rng.random(CLEAN.shape) < 0.02)),
+        lambda rng: rng.poisson(0.02 + CLEAN) - 0.02,
+        lambda rng: CLEAN + np.round(rng.normal(0, 0.3, CLEAN.shape)) / 20,
+    ],
+    ids=["15% flipped", "2% flipped", "counts", "rounded"],
+)
+def test_noise_that_is_mostly_zero_is_measured(corrupt):
+    image = corrupt(np.random.default_rng(0))
+    sides = [image[side] - image[side].mean() for side in (CLEAN > 0, CLEAN < 1)]
+    fit = jaxagg.fit_horizon(image)
+    assert fit.sigma == pytest.approx(np.concatenate(sides).std(), rel=0.05)
+    assert np.abs(fit.horizon - CLEAN.sum(axis=0)).mean() < 1
+
+
+def test_neither_the_edge_nor_a_faulty_pixel_is_noise():
+    assert jaxagg.fit_horizon(CLEAN).sigma == 0
+    image = CLEAN + 0.01 * np.random.default_rng(0).normal(size=CLEAN.shape)
+    image[5, 7] = 100
+    assert jaxagg.fit_horizon(image).sigma == pytest.approx(0.01, rel=0.05)
+
+
+def test_tracers_are_sent_to_the_kernel():
+    with pytest.raises(TypeError, match=r"search\.best_partition"):
+        jax.jit(jaxagg.fit_horizon)(CLEAN)

@@ -5,6 +5,7 @@ import pywt
 from scipy import stats
 
 from jaxagg import shrink
+from jaxagg.shrink.stein import stein_factor
 
 RNG = np.random.default_rng(0)
 Y = 2 * RNG.normal(size=(3, 200)) + 9 * (RNG.uniform(size=(3, 200)) < 0.2)
@@ -76,3 +77,23 @@ def test_other_thresholds():
     np.testing.assert_allclose(shrink.bayes_threshold(Y, 50), np.abs(Y).max(axis=1), 1e-6)
     sigma = shrink.estimate_sigma(np.pad(Y, [(0, 0), (0, 150)]))
     np.testing.assert_allclose(sigma, np.median(np.abs(Y), axis=1) / 0.67449, rtol=1e-5)
+
+
+def test_scattered_zeros_count_as_noise_and_a_lone_value_does_not():
+    rng = np.random.default_rng(0)
+    sparse = rng.poisson(0.02, 4000) * rng.choice([-1, 1], 4000)
+    rounded = np.round(rng.normal(0, 0.4, 4000))
+    padded = np.r_[rounded[:1500], np.zeros(2500)]
+    lone = 9.0 * (np.arange(4000) == 70)
+    found = shrink.estimate_sigma(np.stack([sparse, rounded, padded, lone]))
+    np.testing.assert_allclose(found, [sparse.std(), rounded.std(), rounded.std(), 0], rtol=0.05)
+
+
+def test_the_stein_factor_of_numpy_arrays_compiles_nothing(compilations):
+    norm2 = np.float32([0, 1, 4, 4, 0])
+    noise = np.float32([1, 2, 1, 0, 0])
+    for positive, expected in [(True, [0, 0, 0.75, 1, 1]), (False, [1, -1, 0.75, 1, 1])]:
+        found = stein_factor(norm2, noise, positive)
+        assert type(found) is np.ndarray
+        np.testing.assert_array_equal(found, np.float32(expected), strict=True)
+    assert not compilations
