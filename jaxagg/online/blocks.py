@@ -57,12 +57,10 @@ def plan_blocks(series: int, rows: int, candidates: int) -> tuple[list[_host.Par
 def _run_block(
     rule: Rule, state: OnlineState, predictions: Array, y: Array, rows: int, keep_weights: bool
 ) -> tuple[OnlineState, Array, Array | None]:
-    """Runs the first `rows` of a (series, rows, candidates) block. The results have rows first.
+    """Runs the first `rows` of a (rows, candidates, series) block.
 
     The padding is never run, since it would advance the queue of delayed outcomes.
     """
-    predictions = jnp.moveaxis(predictions, 0, 2)
-    y = y.T
 
     def run_row(
         row: Array, found: tuple[OnlineState, Array, Array | None]
@@ -77,11 +75,12 @@ def _run_block(
     return lax.fori_loop(0, rows, run_row, (state, jnp.zeros_like(y), kept))
 
 
-def _padded(values: np.ndarray, rows: int, dtype: np.dtype) -> np.ndarray:
-    """A copy of (series, rows, ...) values with this many rows, which a device can share."""
-    block = _host.aligned((len(values), rows, *values.shape[2:]), dtype)
-    block[:, : values.shape[1]] = values
-    block[:, values.shape[1] :] = 0
+def _as_block(values: np.ndarray, rows: int, dtype: np.dtype) -> np.ndarray:
+    """(series, rows, ...) values as (rows, ..., series), padded, in memory that JAX can share."""
+    series_last = np.moveaxis(values, 0, -1)
+    block = _host.aligned((rows, *series_last.shape[1:]), dtype)
+    block[: len(series_last)] = series_last
+    block[len(series_last) :] = 0
     if np.isinf(block).any():
         raise InfiniteInput
     return block
@@ -100,14 +99,16 @@ def run_rows(
         weights = np.moveaxis(np.empty((rows, candidates, series), dtype), 2, 0)
 
     def run_part(part: _host.Part) -> OnlineState:
-        own = jax.tree.map(lambda leaf: np.asarray(leaf)[..., part.items], state)
+        own = jax.tree.map(lambda leaf: np.asarray(leaf, _host.widest())[..., part.items], state)
         for start in range(0, rows, height):
             _host.stop_if_cancelled()
             block = (part.items, slice(start, start + height))
             count = min(height, rows - start)
-            block_predictions = _padded(predictions[block], height, dtype)
-            block_y = _padded(y[block], height, _host.widest())
-            own, found, used = _run_block(rule, own, block_predictions, block_y, count, keep_weights)
+            block_predictions = _as_block(predictions[block], height, dtype)
+            block_y = _as_block(y[block], height, _host.widest())
+            own, found, used = _run_block(
+                rule, own, block_predictions, block_y, count, keep_weights
+            )
             forecasts[block] = np.asarray(found)[:count].T
             if weights is not None:
                 weights[block] = np.moveaxis(np.asarray(used)[:count], 2, 0)

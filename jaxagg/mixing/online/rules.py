@@ -10,7 +10,9 @@ from jax import Array
 from jaxagg._arrays import Tensor, namespace
 from jaxagg._numerics import ratio
 
-HEADROOM = 2.0**10  # A value this far below the root of the largest float can be squared and summed.
+HEADROOM = (
+    2.0**10
+)  # A value this far below the root of the largest float can be squared and summed.
 
 
 class Memory(NamedTuple):
@@ -28,12 +30,21 @@ class Lesson(NamedTuple):
 
     errors: Array  # Predictions minus y, and 0 where a candidate is absent.
     present: Array
-    weights: Array  # Those that the row was forecast with.
+    weights: Array  # Those that the row was forecast with, up to a factor.
+
+    @property
+    def mass(self) -> Array:
+        """(...): the weight of the present candidates."""
+        return jnp.where(self.present, self.weights, 0).sum(axis=0)
 
     @property
     def blend_error(self) -> Array:
-        """(...): the forecast minus y."""
-        return (self.weights * self.errors).sum(axis=0)
+        """(...): the error of the present candidates' blend."""
+        return ratio((self.weights * self.errors).sum(axis=0), self.mass)
+
+    def among(self, kept: Array) -> "Lesson":
+        """The lesson as if only these candidates had been present."""
+        return Lesson(jnp.where(kept, self.errors, 0), kept, jnp.where(kept, self.weights, 0))
 
 
 def squarable(values: Array) -> Array:
@@ -127,7 +138,8 @@ class AFTER:
 
         top = jnp.where(lesson.weights > 0, log_likelihood, -jnp.inf).max(axis=0)
         likelihood = jnp.exp(jnp.minimum(log_likelihood - top, 0))
-        blend_log_likelihood = top + jnp.log((lesson.weights * likelihood).sum(axis=0))
+        blend_likelihood = ratio((lesson.weights * likelihood).sum(axis=0), lesson.mass)
+        blend_log_likelihood = top + jnp.log(blend_likelihood)
         is_scored = lesson.present & (blend_variance > 0)
         news = Memory(
             merit=jnp.where(is_scored, log_likelihood - blend_log_likelihood, 0),

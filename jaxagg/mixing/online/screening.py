@@ -25,7 +25,7 @@ from jaxagg._arrays import Tensor, namespace
 
 WILD = 6.0  # In usual errors. A Gaussian error is beyond it twice in a billion rows.
 DOUBT = 16  # Against only n errors, the limit is 1 + DOUBT / n times as wide, much as Student's is.
-GROSS = 100.0  # No candidate's limit is more than this many times as wide as another's.
+GROSS = 100.0  # First errors this many times another candidate's are not taken as usual.
 EVIDENCE = 8  # It takes this many errors to say what is usual, or that it has changed.
 SPAN = 256  # The usual error is a mean over about this many rows.
 CLOSER = 3.0  # A forecast is at fault if another one was this many times closer.
@@ -75,12 +75,12 @@ def _limit(mean_square: Array, count: Array) -> Array:
 def _limits(record: Record) -> Array:
     """Each candidate's limit. One with too short a record gets the widest of the others'."""
     own = _limit(record.usual, record.errors_seen)
-    tightest = own.min(axis=0)
-    widest = jnp.where(record.errors_seen >= EVIDENCE, own, tightest).max(axis=0)
-    return jnp.minimum(own, jnp.minimum(widest, GROSS**2 * tightest))
+    widest = jnp.where(record.errors_seen >= EVIDENCE, own, 0).max(axis=0)
+    return jnp.where(widest > 0, jnp.minimum(own, widest), own)
 
 
-def _update_usual(record: Record, squares: Array) -> Record:
+def note_errors(record: Record, squares: Array) -> Record:
+    """The record with one more row of squared errors among the usual ones."""
     is_counted = squares > 0
     seen = jnp.minimum(record.errors_seen + 1, SPAN)
     usual = record.usual + (squares - record.usual) / seen
@@ -88,6 +88,18 @@ def _update_usual(record: Record, squares: Array) -> Record:
         usual=jnp.where(is_counted, usual, record.usual),
         errors_seen=jnp.where(is_counted, seen, record.errors_seen),
     )
+
+
+def _believed(record: Record, sound: Array, is_wild: Array, at_fault: Array) -> Array:
+    """The squared errors that count as usual. `sound` are the true ones, with 0 where wild."""
+    # A wild error raises the mean as one at the limit would over a full span, and never by more.
+    raised = record.usual * (1 + WILD**2 * record.errors_seen / SPAN)
+    # A faulty forecast makes no error usual that is beyond those of the sound candidates.
+    worst_sound = jnp.maximum(sound.max(axis=0), record.usual)
+    faulty = jnp.where(
+        record.errors_seen >= EVIDENCE, jnp.minimum(raised, worst_sound), worst_sound
+    )
+    return jnp.where(at_fault, faulty, jnp.where(is_wild, raised, sound))
 
 
 def _punish(record: Record, present: Array, at_fault: Array) -> tuple[Record, Array]:
@@ -100,10 +112,32 @@ def _punish(record: Record, present: Array, at_fault: Array) -> tuple[Record, Ar
     return record, has_broken.any(axis=0)
 
 
+def _doubt_gross_starts(record: Record) -> Record:
+    """Keeps a candidate that is absurd from its first row from making that usual."""
+    least = jnp.where(record.errors_seen >= EVIDENCE, record.usual, jnp.inf).min(axis=0)
+    is_gross = (record.errors_seen == EVIDENCE) & (record.usual > GROSS**2 * least)
+    return record._replace(usual=jnp.where(is_gross, GROSS**2 * least, record.usual))
+
+
+def _doubt_short_records(record: Record, squares: Array, limits: Array) -> tuple[Record, Array]:
+    """Says whether a candidate that seldom answers had a first error beyond the others' limits."""
+    is_early = ((squares > 0) & _is_on_probation(record)).any(axis=0)
+    was_wild = is_early & (record.errors_seen < EVIDENCE) & (record.peak > limits)
+    record = record._replace(
+        usual=jnp.where(was_wild, 0, record.usual),
+        errors_seen=jnp.where(was_wild, 0, record.errors_seen),
+        peak=jnp.where(was_wild, 0, record.peak),
+    )
+    return record, was_wild.any(axis=0)
+
+
+def _is_on_probation(record: Record) -> Array:
+    return (record.errors_seen <= PROBATION) & (record.changes < MOST_CHANGES)
+
+
 def _reconsider(record: Record, squares: Array) -> tuple[Record, Array]:
     """Says whether a peak is wild beside the errors since. `squares` are 0 where absent or wild."""
-    on_probation = (record.errors_seen <= PROBATION) & (record.changes < MOST_CHANGES)
-    is_counted = on_probation & (squares > 0)
+    is_counted = _is_on_probation(record) & (squares > 0)
     is_near_peak = is_counted & (squares > record.peak / 4)
     peak = jnp.where(is_counted, jnp.maximum(record.peak, squares), record.peak)
     calm_squares = jnp.where(is_counted, record.calm_squares + squares, record.calm_squares)
@@ -129,21 +163,29 @@ def _notice_change(record: Record, is_known: Array, is_wild: Array) -> tuple[Rec
     return record, has_changed
 
 
-def screen(record: Record, errors: Array, present: Array) -> tuple[Record, Verdict]:
-    """Judges one row's (candidates, ...) errors, which are 0 where a candidate is not present."""
-    squares = errors**2
+def needs_screening(record: Record, squares: Array) -> Array:
+    """Whether `screen` could do more than `note_errors` in any series. Usually it could not."""
+    may_be_wild = squares > WILD**2 * record.usual
+    is_new = (squares > 0) & (record.errors_seen <= PROBATION)
+    is_of_note = (may_be_wild | is_new | (record.offences > 0)).any(axis=0)
+    return is_of_note.any() | (record.wild_run > 0).any()
+
+
+def screen(record: Record, squares: Array, present: Array) -> tuple[Record, Verdict]:
+    """Judges a row's (candidates, ...) squared errors, which are 0 where a candidate is absent."""
     limits = _limits(record)
+    record, was_misled = _doubt_short_records(record, squares, limits)
     is_wild = squares > limits
     closest = jnp.where(present, squares, jnp.inf).min(axis=0)
     at_fault = is_wild & (squares > CLOSER**2 * closest)
     is_outcome_wild = (is_wild & ~at_fault).any(axis=0)
-    trusted = present & ~is_wild & ~is_outcome_wild
 
-    # A faulty forecast makes no error usual that is beyond those of the sound candidates.
     sound = jnp.where(is_wild, 0, squares)
-    believed = jnp.where(at_fault, jnp.maximum(sound.max(axis=0), record.usual), squares)
-    record = _update_usual(record, jnp.minimum(believed, limits))
+    record = note_errors(record, _believed(record, sound, is_wild, at_fault))
+    record = _doubt_gross_starts(record)
     record, has_broken = _punish(record, present, at_fault)
     record, began_wild = _reconsider(record, sound)
     record, has_changed = _notice_change(record, present.any(axis=0), is_outcome_wild)
-    return record, Verdict(trusted, restart=has_broken | began_wild | has_changed)
+    restart = was_misled | has_broken | began_wild | has_changed
+    trusted = present & ~is_wild & ~is_outcome_wild
+    return record, Verdict(trusted, restart)

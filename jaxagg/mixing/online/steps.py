@@ -1,5 +1,6 @@
 """Forecasts a row, then learns from the oldest row whose outcome may be used."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -9,8 +10,10 @@ from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxagg._arrays import Tensor, namespace
+from jaxagg._numerics import any_in_batch
+from jaxagg.mixing.online import screening
 from jaxagg.mixing.online.rules import Lesson, Memory, Rule, squarable
-from jaxagg.mixing.online.screening import EVIDENCE, Record, blank_record, screen
+from jaxagg.mixing.online.screening import Record, blank_record
 
 
 class OnlineState(NamedTuple):
@@ -42,13 +45,6 @@ def online_init(
     return blank_state(jnp.zeros((candidates, *series), dtype), delay)
 
 
-def _normalised(scores: Tensor) -> Tensor:
-    """Scores that sum to 1 over the candidates, unless all are 0."""
-    xp = namespace(scores)
-    total = scores.sum(axis=0)
-    return scores / xp.where(total > 0, total, 1)
-
-
 def current_weights(rule: Rule, state: OnlineState, present: Tensor) -> Tensor:
     """Weights on the present candidates: equal if the rule favours none of them.
 
@@ -58,26 +54,46 @@ def current_weights(rule: Rule, state: OnlineState, present: Tensor) -> Tensor:
     is_free = present & (state.record.ban <= 0)
     playing = xp.where(is_free.any(axis=0), is_free, present)
     scores = rule.scores(state.memory, playing)
-    return _normalised(xp.where(scores.sum(axis=0) > 0, scores, playing.astype(scores.dtype)))
+    scores = xp.where(scores.sum(axis=0) > 0, scores, playing.astype(scores.dtype))
+    total = scores.sum(axis=0)
+    return scores / xp.where(total > 0, total, 1)
 
 
-def _learn(rule: Rule, state: OnlineState, errors: Array, weights: Array) -> OnlineState:
+def _teach(rule: Rule, memory: Memory, lesson: Lesson) -> Memory:
+    """The rule's sums with one more row, in those series in which anything is known of it."""
+    return jax.tree.map(partial(jnp.where, lesson.mass > 0), rule.learn(memory, lesson), memory)
+
+
+class _Learnt(NamedTuple):
+    memory: Memory
+    record: Record
+    has_restarted: Array
+
+
+def _learn_screened(rule: Rule, memory: Memory, record: Record, lesson: Lesson) -> _Learnt:
+    record, verdict = screening.screen(record, lesson.errors**2, lesson.present)
+    memory = _teach(rule, memory, lesson.among(verdict.trusted))
+    afresh = rule.afresh(memory, record.usual, screening.EVIDENCE)
+    memory = jax.tree.map(partial(jnp.where, verdict.restart), afresh, memory)
+    return _Learnt(memory, record, verdict.restart)
+
+
+def _learn_ordinary(rule: Rule, memory: Memory, record: Record, lesson: Lesson) -> _Learnt:
+    if rule.screen:
+        record = screening.note_errors(record, lesson.errors**2)
+    return _Learnt(_teach(rule, memory, lesson), record, jnp.zeros(memory.rows.shape, bool))
+
+
+def _learn(rule: Rule, state: OnlineState, errors: Array, weights: Array) -> _Learnt:
     """Learns from one row, given its errors and the weights that it was forecast with."""
     present = ~jnp.isnan(errors)
-    errors = jnp.where(present, squarable(errors), 0)
-    memory = state.memory
-    record = state.record
-    if rule.screen:
-        record, verdict = screen(record, errors, present)
-        afresh = rule.afresh(memory, record.usual, EVIDENCE)
-        memory = jax.tree.map(partial(jnp.where, verdict.restart), afresh, memory)
-        present = verdict.trusted
-        errors = jnp.where(present, errors, 0)
-        weights = _normalised(jnp.where(present, weights, 0))
-    learnt = rule.learn(memory, Lesson(errors, present, weights))
-    teaches = (present & (weights > 0)).any(axis=0)
-    memory = jax.tree.map(partial(jnp.where, teaches), learnt, memory)
-    return state._replace(memory=memory, record=record)
+    lesson = Lesson(jnp.where(present, squarable(errors), 0), present, weights)
+    operands = (rule, state.memory, state.record, lesson)
+    if not rule.screen:
+        return _learn_ordinary(*operands)
+    # Both branches give the same result for an ordinary row, and the second is much faster.
+    is_needed = any_in_batch(screening.needs_screening(state.record, lesson.errors**2))
+    return lax.cond(is_needed, _learn_screened, _learn_ordinary, *operands)
 
 
 def online_step(
@@ -92,8 +108,13 @@ def online_step(
 
     error_queue = jnp.concatenate([state.errors, (predictions - y)[None]])
     weight_queue = jnp.concatenate([state.weights, weights[None]])
-    state = _learn(rule, state, error_queue[0], weight_queue[0])
-    state = state._replace(errors=error_queue[1:], weights=weight_queue[1:])
+    learnt = _learn(rule, state, error_queue[0], weight_queue[0])
+
+    # A fresh rule would have forecast the waiting rows with equal weights.
+    waiting_errors = error_queue[1:]
+    equal = (~jnp.isnan(waiting_errors)).astype(dtype)
+    waiting_weights = jnp.where(learnt.has_restarted, equal, weight_queue[1:])
+    state = OnlineState(learnt.memory, waiting_errors, waiting_weights, learnt.record)
     return state, (forecast, weights)
 
 
@@ -114,5 +135,6 @@ def online_update(
         raise ValueError(
             f"Expected rows of shapes {row} and {row[1:]}, not {predictions.shape} and {y.shape}."
         )
-    state, (forecasts, weights) = lax.scan(partial(online_step, rule), state, (predictions, y))
+    step: Callable = partial(online_step, rule)
+    state, (forecasts, weights) = lax.scan(step, state, (predictions, y))
     return state, forecasts, weights
