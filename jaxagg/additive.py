@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,103 +11,150 @@ import numpy as np
 from jax import Array
 
 from jaxagg import _host
-from jaxagg._display import Displayed, Listing
+from jaxagg._devices import refuse_tracers
+from jaxagg._display import Displayed, Listing, largest_first
 from jaxagg._features import read_design, read_new_design
 from jaxagg._host import check_count
 from jaxagg._numerics import contract, dot
-from jaxagg.mixing.additive import BASES, basis_functions, series_candidates
+from jaxagg.mixing.additive import BASES, Moments, basis_functions, series_candidates
 from jaxagg.mixing.arm import Stages
 from jaxagg.mixing.l1 import LEAST_PARTICLES, section_3_prior
-from jaxagg.mixing.particles import Prior, Rivals, sample_mixture
+from jaxagg.mixing.particles import Mixture, Rivals, sample_mixture
 
 AGGREGATES = ("single", "first", "sparse", "l1")  # delta_1 to delta_4
-MAX_FEATURES, MIN_ROWS = 512, 12
-MAX_TERMS, MAX_DESIGN = 128, 1024  # For one feature, and for all.
-L1_COLUMNS, L1_RADIUS = 128, 3.0  # The radius is in sds of y.
-KNOTS, BLOCK = 4096, 4096
+MAX_FEATURES = 512
+FEWEST_ROWS = 12
+MAX_TERMS = 128  # For one feature.
+MAX_DESIGN = 1024  # For all, unless that would leave a feature fewer than LEAST_TERMS.
+LEAST_TERMS = 4
+L1_COLUMNS = 128
+L1_RADIUS = 3.0  # In sds of y.
+L1_TOLERANCE = 0.1
+KNOTS = 4096
+BLOCK = 4096  # Rows that are evaluated at a time.
+KERNEL = "jaxagg.mixing.l1_mixture on the columns of jaxagg.mixing.additive.basis_functions"
 
 
 def _rank_knots(column: np.ndarray) -> np.ndarray:
     """(2, knots): distinct values, and the middle of the ranks that each one takes in (0, 1)."""
     values, counts = np.unique(column, return_counts=True)
-    knots = np.stack([values, (counts.cumsum() - counts / 2) / len(column)])
-    return knots[:, np.linspace(0, len(values) - 1, min(len(values), KNOTS)).astype(int)]
+    ranks = (counts.cumsum() - counts / 2) / len(column)
+    kept = np.linspace(0, len(values) - 1, min(len(values), KNOTS)).astype(int)
+    return np.stack([values[kept], ranks[kept]])
 
 
 def _ranks(X: np.ndarray, knots: Sequence[np.ndarray]) -> np.ndarray:
     return np.stack([np.interp(x, *knot) for x, knot in zip(X.T, knots, strict=True)], axis=1)
 
 
-def _design(u: Array, basis: str, terms: int) -> Array:
-    series = basis_functions(u, basis, terms).reshape(len(u), -1)
+class _Half(NamedTuple):
+    """Half of the rows, padded."""
+
+    u: np.ndarray  # (rows, features) ranks.
+    y: np.ndarray
+    weight: np.ndarray  # 1, or 0 for padding.
+
+
+def _half(u: np.ndarray, y: np.ndarray, padded: int) -> _Half:
+    arrays = (u, y, np.ones_like(y))
+    return _Half._make(_host.pad(x.astype(_host.widest()), padded, axis=0) for x in arrays)
+
+
+def _design(u: Array | np.ndarray, basis: str, terms: int) -> Array:
+    series = basis_functions(jnp.asarray(u), basis, terms).reshape(len(u), -1)
     return jnp.column_stack([jnp.ones_like(u[:, 0]), series])
 
 
-@partial(jax.jit, static_argnums=(2, 3))
-def _moments(u: Array, y: Array, basis: str, terms: int, weight: Array) -> tuple[Array, Array]:
-    design = _design(u, basis, terms) * weight[:, None]
-    return contract(design, design, 0, 0), dot(y, design)
+@partial(jax.jit, static_argnames=("basis", "terms"))
+def _moments(half: _Half, basis: str, terms: int) -> Moments:
+    design = _design(half.u, basis, terms) * half.weight[:, None]
+    return Moments(gram=contract(design, design, 0, 0), cross=dot(half.y, design))
 
 
-_candidates = jax.jit(series_candidates, static_argnames="features")
+_series_candidates = jax.jit(series_candidates, static_argnames="features")
 
 
-@partial(jax.jit, static_argnums=(2, 3))
-def _held_out(
-    u: Array, y: Array, basis: str, terms: int, coefficients: Array, columns: Array
+@partial(jax.jit, static_argnames=("basis", "terms"))
+def _held_out_errors(
+    half: _Half, basis: str, terms: int, coefficients: Array, l1_columns: Array
 ) -> tuple[Array, Array]:
-    design = _design(u, basis, terms)
-    errors = contract(design, coefficients, 1, 1), L1_RADIUS * design[:, columns]
-    return errors[0] - y[:, None], errors[1] - y[:, None]
+    """The errors of the series candidates, and of the corners of delta_4's l1 ball."""
+    design = _design(half.u, basis, terms)
+    series_errors = contract(design, coefficients, 1, 1) - half.y[:, None]
+    corner_errors = L1_RADIUS * design[:, l1_columns] - half.y[:, None]
+    return series_errors, corner_errors
 
 
-@jax.jit
-def _mix(key: Array, errors: Array, y: Array, rows: Array, prior: Prior, rivals: Rivals) -> Any:
-    stages = Stages(
-        jnp.arange(len(y)), rows // 2, rows, (jnp.arange(len(y)) < rows).astype(y.dtype)
+def _l1_columns(features: int, terms: int, count: int) -> np.ndarray:
+    """delta_4's columns of the design, by feature x term: every (L, N) is then near the front."""
+    cost = np.outer(np.arange(1, features + 1), np.arange(1, terms + 1)).ravel()
+    return 1 + np.argsort(cost, kind="stable")[:count]
+
+
+def _mix(key: Array, corner_errors: Array, rivals: Rivals, half: _Half) -> Mixture:
+    """ARM on the held-out half, over delta_4's lattice and the other candidates."""
+    padded, corners = corner_errors.shape
+    rows = np.count_nonzero(half.weight)
+    stages = Stages(np.arange(padded), rows // 2, rows, half.weight)
+    prior = section_3_prior(padded, corners, (True, False), half.y.dtype)
+    y = jax.device_put(half.y)
+    return sample_mixture(
+        key, corner_errors, y, stages, prior, rivals, L1_TOLERANCE, LEAST_PARTICLES
     )
-    return sample_mixture(key, errors, y, stages, prior, rivals, 0.1, LEAST_PARTICLES)
+
+
+class _SplitFit(NamedTuple):
+    coefficients: np.ndarray  # (bases, columns of the design)
+    shares: np.ndarray  # Of the aggregates.
 
 
 def _fit_split(
     key: Array, u: np.ndarray, y: np.ndarray, bases: Sequence[str], terms: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """(bases, columns) coefficients and the aggregates' weights, for rows in this order."""
-    features, cut, padded = u.shape[1], len(y) // 2, _host.bucket(len(y) - len(y) // 2)
-    first, second = (
-        [_host.pad(x[rows].astype(_host.widest()), padded, axis=0) for x in (u, y, np.ones_like(y))]
-        for rows in (slice(cut), slice(cut, None))
-    )
-    # delta_4 takes its basis functions by feature x term, which puts every (L, N) near the front.
-    cost = np.outer(np.arange(1, features + 1), np.arange(1, terms + 1)).ravel()
-    columns = 1 + np.argsort(cost, kind="stable")[: L1_COLUMNS // len(bases)]
-    found, held_out = [], []
+) -> _SplitFit:
+    """Fits the candidates on the first half of these rows, and weighs them on the second."""
+    features = u.shape[1]
+    cut = len(y) // 2
+    padded = _host.bucket(len(y) - cut)
+    first = _half(u[:cut], y[:cut], padded)
+    second = _half(u[cut:], y[cut:], padded)
+    l1_columns = _l1_columns(features, terms, L1_COLUMNS // len(bases))
+
+    by_basis = []
+    held_out = []
     for basis in bases:
-        half, rest = (_moments(a, b, basis, terms, weight) for a, b, weight in (first, second))
-        found.append(jax.device_get(_candidates(half, jax.tree.map(jnp.add, half, rest), features)))
-        held_out.append(_held_out(*second[:2], basis, terms, found[-1].coefficients, columns))
-    rival_errors, series_errors = zip(*held_out, strict=True)
-    log_prior = np.concatenate([one.log_prior for one in found]) - np.log(len(bases))
-    errors = jnp.stack(series_errors, axis=2).reshape(padded, -1)
-    prior = section_3_prior(padded, errors.shape[1], (True, False), errors.dtype)
-    rivals = Rivals(jnp.hstack(rival_errors), jnp.asarray(log_prior))
-    mixture = jax.device_get(_mix(key, errors, second[1], len(y) - cut, prior, rivals))
+        half = _moments(first, basis, terms)
+        whole = jax.tree.map(jnp.add, half, _moments(second, basis, terms))
+        candidates = jax.device_get(_series_candidates(half, whole, features))
+        by_basis.append(candidates)
+        held_out.append(_held_out_errors(second, basis, terms, candidates.coefficients, l1_columns))
+
+    series_errors, corner_errors = zip(*held_out, strict=True)
+    log_prior = np.concatenate([one.log_prior for one in by_basis]) - np.log(len(bases))
+    rivals = Rivals(jnp.hstack(series_errors), jnp.asarray(log_prior))
+    interleaved = jnp.stack(corner_errors, axis=2).reshape(padded, -1)
+    mixture = jax.device_get(_mix(key, interleaved, rivals, second))
+
     weights = mixture.rivals.reshape(len(bases), -1)
-    coefficients = np.stack([w @ one.refitted for w, one in zip(weights, found, strict=True)])
-    coefficients[:, columns] += L1_RADIUS * mixture.coefficients.reshape(-1, len(bases)).T
-    shares = np.bincount(found[0].aggregate, weights.sum(axis=0), minlength=3)
-    return coefficients, np.append(shares, mixture.parts.sum())
+    coefficients = np.stack([w @ one.refitted for w, one in zip(weights, by_basis, strict=True)])
+    coefficients[:, l1_columns] += L1_RADIUS * mixture.coefficients.reshape(-1, len(bases)).T
+    series_shares = np.bincount(by_basis[0].aggregate, weights.sum(axis=0))
+    return _SplitFit(coefficients, np.append(series_shares, mixture.parts.sum()))
 
 
 @partial(jax.jit, static_argnames="bases")
 def _components(u: Array, coefficients: Array, bases: tuple[str, ...]) -> Array:
     terms = coefficients.shape[2]
-    values = [basis_functions(u, b, terms) * c for b, c in zip(bases, coefficients, strict=True)]
-    return jnp.stack([value.sum(axis=2) for value in values]).sum(axis=0)
+    by_basis = [
+        (basis_functions(u, basis, terms) * own).sum(axis=2)
+        for basis, own in zip(bases, coefficients, strict=True)
+    ]
+    return jnp.stack(by_basis).sum(axis=0)
 
 
 def _evaluate(u: np.ndarray, coefficients: np.ndarray, bases: tuple[str, ...]) -> np.ndarray:
-    size, result = min(max(_host.bucket(len(u)), 256), BLOCK), np.empty(u.shape)
+    """(rows, features): each feature's series at these ranks."""
+    size = min(max(_host.bucket(len(u)), 256), BLOCK)
+    result = np.empty(u.shape)
     with _host.full_precision():
         for start in range(0, len(u), size):
             block = u[start : start + size]
@@ -140,23 +187,47 @@ class AdditiveFit(Displayed):
     offsets: np.ndarray
     knots: tuple[np.ndarray, ...]
 
-    def components(self, X: Any) -> np.ndarray:
+    def components(self, X: object) -> np.ndarray:
         """(rows, features): each f_j(x_j). They are constant beyond the range seen in fitting."""
+        refuse_tracers("AdditiveFit", "jaxagg.mixing.additive.basis_functions", X)
         u = _ranks(read_new_design(X, self.names, self.named), self.knots)
         return _evaluate(u, self.coefficients, self.bases) - self.offsets
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: object) -> np.ndarray:
         """(rows,): the intercept plus the components."""
         return self.intercept + self.components(X).sum(axis=1)
 
     def _listing(self) -> Listing:
         shares = ", ".join(f"{name} {weight:.2f}" for name, weight in self.weights.items())
-        rows = [(self.names[j], self.spread[j]) for j in np.argsort(-self.spread)]
+        rows = largest_first(self.names, self.spread.tolist())
         return Listing(f"Additive fit; weight by aggregate: {shares}", ["feature", "sd"], rows)
 
 
+def _chosen_bases(bases: str | Sequence[str]) -> tuple[str, ...]:
+    if isinstance(bases, str):
+        bases = [bases]
+    distinct = tuple(dict.fromkeys(bases))
+    if not distinct or not set(distinct) <= set(BASES):
+        raise ValueError(f"bases must be among {BASES}, not {distinct}.")
+    return distinct
+
+
+def _terms(rows: int, features: int) -> int:
+    """How many basis functions each feature gets."""
+    affordable = max(MAX_DESIGN // features, LEAST_TERMS)
+    return int(min(2 * _host.bucket(rows) ** 0.5, MAX_TERMS, affordable))
+
+
+def _shuffle(rows: int, seed: int, number: int) -> np.ndarray:
+    """An order of the rows. Every second one reverses the last, so that the halves swap roles."""
+    order = np.random.default_rng([seed, number // 2]).permutation(rows)
+    if number % 2:
+        return order[::-1]
+    return order
+
+
 def fit_additive(
-    X: Any, y: Any, *, bases: str | Sequence[str] = BASES, shuffles: int = 4, seed: int = 0
+    X: object, y: object, *, bases: str | Sequence[str] = BASES, shuffles: int = 4, seed: int = 0
 ) -> AdditiveFit:
     """Fits an additive model that adapts to smoothness, sparsity and basis (Corollary 2).
 
@@ -170,41 +241,40 @@ def fit_additive(
         shuffles: how many random splits to average.
         seed: the same seed gives the same result.
     """
-    bases = (bases,) if isinstance(bases, str) else tuple(dict.fromkeys(bases))
-    if not bases or not set(bases) <= set(BASES):
-        raise ValueError(f"bases must be among {BASES}, not {bases}.")
+    refuse_tracers("fit_additive", KERNEL, X, y, seed)
+    bases = _chosen_bases(bases)
     check_count("shuffles", shuffles, 1, 1000)
     check_count("seed", seed, 0, 2**63 - 1)
-    values, target, names, named = read_design(X, y, MIN_ROWS)
+    values, target, names, named = read_design(X, y, FEWEST_ROWS)
     rows, features = values.shape
     if features > MAX_FEATURES:
         raise ValueError(
             f"X has {features} features, past the limit of {MAX_FEATURES}. Screen them."
         )
     knots = tuple(map(_rank_knots, values.T))
-    u, unit = _ranks(values, knots), target.std()
+    u = _ranks(values, knots)
+    unit = target.std()
     scaled = (target - target.mean()) / (unit or 1)
-    terms = int(min(2 * _host.bucket(rows) ** 0.5, MAX_TERMS, max(MAX_DESIGN // features, 4)))
+    terms = _terms(rows, features)
 
-    def fit_split(number: int) -> tuple[np.ndarray, np.ndarray]:
-        order = np.random.default_rng([seed, number // 2]).permutation(rows)[:: (-1) ** number]
-        key = jax.random.fold_in(jax.random.key(seed), number)
-        return _fit_split(key, u[order], scaled[order], bases, terms)
-
+    splits = []
     with _host.full_precision():
-        splits = [fit_split(number) for number in _host.progress(range(shuffles), "shuffles")]
-    coefficients, weights = (np.mean(x, axis=0, dtype=float) for x in zip(*splits, strict=True))
+        for number in _host.progress(range(shuffles), "shuffles"):
+            order = _shuffle(rows, seed, number)
+            key = jax.random.fold_in(jax.random.key(seed), number)
+            splits.append(_fit_split(key, u[order], scaled[order], bases, terms))
+    coefficients = np.mean([split.coefficients for split in splits], axis=0, dtype=float)
+    shares = np.mean([split.shares for split in splits], axis=0, dtype=float)
     series = unit * coefficients[:, 1:].reshape(len(bases), features, terms)
     fitted = _evaluate(u, series, bases)
-    shares = dict(zip(AGGREGATES, weights.tolist(), strict=True))
     return AdditiveFit(
-        float(target.mean()),
-        names,
-        named,
-        shares,
-        fitted.std(axis=0),
-        bases,
-        series,
-        fitted.mean(axis=0),
-        knots,
+        intercept=float(target.mean()),
+        names=names,
+        named=named,
+        weights=dict(zip(AGGREGATES, shares.tolist(), strict=True)),
+        spread=fitted.std(axis=0),
+        bases=bases,
+        coefficients=series,
+        offsets=fitted.mean(axis=0),
+        knots=knots,
     )

@@ -1,12 +1,20 @@
 """Pictures of results. Each function takes and returns a matplotlib Axes. Needs `jaxagg[plot]`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:
+    from jaxagg import AdditiveFit, Blend, Comparison, Denoised, HorizonFit, LocalBlend
+    from jaxagg.online import History
 
 __all__ = [
     "comparison",
@@ -21,7 +29,10 @@ __all__ = [
 
 
 def _axes(ax: Axes | None) -> Axes:
-    return plt.subplots(figsize=(6, 3.6), layout="constrained")[1] if ax is None else ax
+    if ax is not None:
+        return ax
+    _, new = plt.subplots(figsize=(6, 3.6), layout="constrained")
+    return new
 
 
 def _text(names: Iterable[object]) -> list[str]:
@@ -29,41 +40,49 @@ def _text(names: Iterable[object]) -> list[str]:
     return [str(name).replace("$", r"\$") for name in names]
 
 
-def _legend(ax: Axes, handles: Sequence[Any], names: Iterable[object], **options: Any) -> None:
-    ax.legend(handles, _text(names), frameon=False, **options)
+def _legend(ax: Axes, handles: Sequence[Artist], names: Iterable[object]) -> None:
+    ax.legend(handles, _text(names), frameon=False)
 
 
-def weights(blend: Any, ax: Axes | None = None, *, most: int = 20) -> Axes:
+def _batch_mean(values: ArrayLike) -> np.ndarray:
+    return np.atleast_2d(values).mean(axis=0)
+
+
+def weights(blend: Blend | LocalBlend, ax: Axes | None = None, *, most: int = 20) -> Axes:
     """The `most` largest weights: a batch's mean, or the base weights of a local blend."""
     ax = _axes(ax)
-    values = np.atleast_2d(blend.weights if hasattr(blend, "weights") else blend.base_weights).mean(
-        axis=0
-    )
-    order = np.argsort(-np.abs(values), kind="stable")[: min(most, np.count_nonzero(values))][::-1]
-    ax.barh(range(len(order)), values[order], color=np.where(values[order] < 0, "C3", "C0"))
-    ax.set_yticks(range(len(order)), _text(blend.names[j] for j in order))
+    if hasattr(blend, "weights"):
+        values = _batch_mean(blend.weights)
+    else:
+        values = _batch_mean(blend.base_weights)
+    shown = min(most, int(np.count_nonzero(values)))
+    largest = np.argsort(-np.abs(values), kind="stable")[:shown]
+    upwards = largest[::-1]
+    ax.barh(range(shown), values[upwards], color=np.where(values[upwards] < 0, "C3", "C0"))
+    ax.set_yticks(range(shown), _text(blend.names[j] for j in upwards))
     ax.set_xlabel("weight")
     return ax
 
 
-def comparison(result: Any, ax: Axes | None = None) -> Axes:
+def comparison(result: Comparison, ax: Axes | None = None) -> Axes:
     """Each method's held-out loss minus the best single candidate's, with two standard errors."""
-    ax, names = _axes(ax), sorted(result.losses, key=result.losses.get, reverse=True)
-    gaps, errors = (
-        [found[name] for name in names] for found in (result.differences, result.standard_errors)
-    )
-    ax.errorbar(gaps, range(len(names)), xerr=2 * np.array(errors), fmt="o", capsize=3)
+    ax = _axes(ax)
+    names = sorted(result.losses, key=lambda name: result.losses[name], reverse=True)
+    differences = [result.differences[name] for name in names]
+    margins = [2 * result.standard_errors[name] for name in names]
+    ax.errorbar(differences, range(len(names)), xerr=margins, fmt="o", capsize=3)
     ax.axvline(0, color="grey", linewidth=1)
     ax.set_yticks(range(len(names)), _text(names))
     ax.set_xlabel("held-out loss minus the best single candidate's")
     return ax
 
 
-def size_path(blend: Any, ax: Axes | None = None) -> Axes:
+def size_path(blend: Blend, ax: Axes | None = None) -> Axes:
     """The loss on the fitted rows against the number of candidates, for a fit with `max_models`."""
     if "path" not in blend.details:
         raise ValueError("This blend has no path. Fit it with max_models.")
-    ax, path = _axes(ax), np.atleast_2d(blend.details["path"]).mean(axis=0)
+    ax = _axes(ax)
+    path = _batch_mean(blend.details["path"])
     ax.plot(range(1, len(path) + 1), path, "o-")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="candidates", ylabel="loss on the fitted rows")
@@ -71,74 +90,89 @@ def size_path(blend: Any, ax: Axes | None = None) -> Axes:
 
 
 def weights_over_time(
-    history: Any, ax: Axes | None = None, *, series: int = 0, most: int = 8, time: Any = None
+    history: History,
+    ax: Axes | None = None,
+    *,
+    series: int = 0,
+    most: int = 8,
+    time: ArrayLike | None = None,
 ) -> Axes:
     """The stacked weights of an online blend. Beyond the `most` largest, candidates are pooled."""
     if history.weights is None:
         raise ValueError("This history has no weights. Update with keep_weights=True.")
-    ax, values = (
-        _axes(ax),
-        (history.weights[series] if history.weights.ndim == 3 else history.weights).T,
-    )
-    order = np.argsort(-values.sum(axis=1), kind="stable")
-    layers, names = list(values[order[:most]]), [history.names[j] for j in order[:most]]
+    ax = _axes(ax)
+    values = history.weights
+    if values.ndim == 3:
+        values = values[series]
+    order = np.argsort(-values.sum(axis=0), kind="stable")
+    layers = [values[:, j] for j in order[:most]]
+    names = [history.names[j] for j in order[:most]]
     if len(order) > most:
-        layers, names = [*layers, values[order[most:]].sum(axis=0)], [*names, "others"]
-    handles = ax.stackplot(range(values.shape[1]) if time is None else time, layers)
-    _legend(ax, handles, names, loc="upper left", bbox_to_anchor=(1, 1))
-    ax.set(xlabel="row" if time is None else "", ylabel="weight", ylim=(0, 1))
+        layers.append(values[:, order[most:]].sum(axis=1))
+        names.append("others")
+    xlabel = ""
+    if time is None:
+        time = range(len(values))
+        xlabel = "row"
+    handles = ax.stackplot(time, layers)
+    ax.legend(handles, _text(names), frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    ax.set(xlabel=xlabel, ylabel="weight", ylim=(0, 1))
     ax.margins(x=0)
     return ax
 
 
-def components(fit: Any, ax: Axes | None = None, *, most: int = 6) -> Axes:
+def components(fit: AdditiveFit, ax: Axes | None = None, *, most: int = 6) -> Axes:
     """The `most` largest components of an additive fit, each against its feature's quantile."""
-    ax, ranks = _axes(ax), np.linspace(0, 1, 301)
-    grid = np.column_stack([np.interp(ranks, knots[1], knots[0]) for knots in fit.knots])
-    order = np.argsort(-fit.spread)[:most]
-    _legend(ax, ax.plot(ranks, fit.components(grid)[:, order]), (fit.names[j] for j in order))
+    ax = _axes(ax)
+    levels = np.linspace(0, 1, 301)
+    quantiles = np.column_stack([np.interp(levels, ranks, values) for values, ranks in fit.knots])
+    largest = np.argsort(-fit.spread)[:most]
+    lines = ax.plot(levels, fit.components(quantiles)[:, largest])
+    _legend(ax, lines, (fit.names[j] for j in largest))
     ax.set(xlabel="quantile of the feature", ylabel="component")
     return ax
 
 
 def risk_curves(
-    x: Any,
-    risks: Mapping[str, Any],
-    bounds: Mapping[str, Any] | None = None,
+    x: ArrayLike,
+    risks: Mapping[str, ArrayLike],
+    bounds: Mapping[str, ArrayLike] | None = None,
     ax: Axes | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> Axes:
     """Risks as solid lines and bounds as dashed ones. `settings` go to `Axes.set`."""
-    ax, bounds = _axes(ax), bounds or {}
-    styled = [*((y, "-") for y in risks.values()), *((y, "--") for y in bounds.values())]
-    _legend(
-        ax,
-        [ax.plot(x, np.broadcast_to(y, len(x)), style)[0] for y, style in styled],
-        [*risks, *bounds],
-    )
-    ax.set(**{"ylabel": "risk", **settings})
+    ax = _axes(ax)
+    bounds = bounds or {}
+    lines = []
+    for curves, style in [(risks, "-"), (bounds, "--")]:
+        for curve in curves.values():
+            lines += ax.plot(x, np.broadcast_to(curve, np.shape(x)), style)
+    _legend(ax, lines, [*risks, *bounds])
+    ax.set_ylabel("risk")
+    ax.set(**settings)
     ax.tick_params("x", which="minor", labelbottom=False)
     return ax
 
 
-def denoised(x: Any, result: Any, ax: Axes | None = None) -> Axes:
+def denoised(x: ArrayLike, result: Denoised, ax: Axes | None = None) -> Axes:
     """A signal over its noisy input, or the two images side by side."""
-    ax, signal = _axes(ax), np.asarray(result.signal)
+    ax = _axes(ax)
+    noisy = np.asarray(x)
+    signal = np.asarray(result.signal)
     if signal.ndim == 1:
         time = getattr(result.signal, "index", range(len(signal)))
-        lines = ax.plot(time, np.asarray(x), ".", time, signal, "-", markersize=2)
-        lines[0].set_color("silver")
-        _legend(ax, lines, ["noisy", "denoised"])
-    else:
-        ax.imshow(
-            ((np.hstack([x, signal]) - signal.min()) / (np.ptp(signal) or 1)).clip(0, 1),
-            cmap="gray",
-        )
-        ax.set_axis_off()
+        dots = ax.plot(time, noisy, ".", markersize=2)
+        dots[0].set_color("silver")  # Only now, so that the line takes the second colour.
+        line = ax.plot(time, signal, "-")
+        _legend(ax, [*dots, *line], ["noisy", "denoised"])
+        return ax
+    brightness = (np.hstack([noisy, signal]) - signal.min()) / (np.ptp(signal) or 1)
+    ax.imshow(brightness.clip(0, 1), cmap="gray")
+    ax.set_axis_off()
     return ax
 
 
-def horizon(image: Any, fit: Any, ax: Axes | None = None) -> Axes:
+def horizon(image: ArrayLike, fit: HorizonFit, ax: Axes | None = None) -> Axes:
     """The noisy image under its fitted horizon."""
     ax = _axes(ax)
     ax.imshow(image, cmap="gray")

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,3 +57,8 @@ def test_refusals(example):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_tracers_are_refused_with_the_name_of_a_kernel():
+    with pytest.raises(TypeError, match=r"mixing\.l1_mixture"):
+        jax.jit(jaxagg.fit_additive)(np.ones((20, 2)), np.ones(20))

@@ -20,7 +20,7 @@ class Density(Protocol):
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class Gaussian:
-    """Standard normal errors."""
+    """Standard normal errors: h(z) = exp(-z^2 / 2) / sqrt(2 pi)."""
 
     def log_density(self, z: Array) -> Array:
         """log h(z), elementwise."""
@@ -30,7 +30,7 @@ class Gaussian:
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class Laplace:
-    """Double exponential errors, scaled to variance 1."""
+    """Double exponential errors of variance 1: h(z) = exp(-sqrt(2) |z|) / sqrt(2)."""
 
     def log_density(self, z: Array) -> Array:
         """log h(z), elementwise."""
@@ -51,21 +51,24 @@ class StudentT:
     def log_density(self, z: Array) -> Array:
         """log h(z), elementwise."""
         df = float(self.df)
-        gammas = math.lgamma((df + 1) / 2) - math.lgamma(df / 2)
-        return gammas - math.log(math.pi * (df - 2)) / 2 - (df + 1) / 2 * jnp.log1p(z**2 / (df - 2))
+        log_gammas = math.lgamma((df + 1) / 2) - math.lgamma(df / 2)
+        log_constant = log_gammas - math.log(math.pi * (df - 2)) / 2
+        return log_constant - (df + 1) / 2 * jnp.log1p(z**2 / (df - 2))
 
 
-Errors = Density | tuple[Density, ...]
+Errors = Density | tuple[Density, ...]  # What the public keyword `errors` takes.
 
 
-def as_densities(errors: Errors) -> tuple[Density, ...]:
+def _is_density(value: object) -> bool:
+    return isinstance(value, Density) and not isinstance(value, type)
+
+
+def as_densities(given: Errors) -> tuple[Density, ...]:
     """One density, or a sequence of candidates for it (Yang, section 5), as a tuple."""
-    densities = tuple(errors) if isinstance(errors, tuple | list) else (errors,)
-    if not densities or not all(
-        isinstance(density, Density) and not isinstance(density, type) for density in densities
-    ):
+    densities = tuple(given) if isinstance(given, tuple | list) else (given,)
+    if not densities or not all(map(_is_density, densities)):
         raise TypeError(
             "errors must be Gaussian(), Laplace() or StudentT(df) from jaxagg.mixing, "
-            f"or a tuple of them, not {errors!r}."
+            f"or a tuple of them, not {given!r}."
         )
     return densities

@@ -36,21 +36,29 @@ def largest_dense(rows: int, candidates: int) -> int:
 def log_choose(n: np.ndarray | int, k: np.ndarray) -> np.ndarray:
     """log C(n, k) for integers, and -inf where k is not within 0 to n."""
     n, k = np.broadcast_arrays(n, k)
-    factorial = np.r_[0, np.log(np.arange(1, max(n.max(), 0) + 1)).cumsum()]
-    valid = (k >= 0) & (k <= n)
-    n, k = n * valid, k * valid
-    return np.where(valid, factorial[n] - factorial[k] - factorial[n - k], -np.inf)
+    log_factorial = np.r_[0, np.log(np.arange(1, max(n.max(), 0) + 1)).cumsum()]
+    is_valid = (k >= 0) & (k <= n)
+    n = np.where(is_valid, n, 0)
+    k = np.where(is_valid, k, 0)
+    return np.where(is_valid, log_factorial[n] - log_factorial[k] - log_factorial[n - k], -np.inf)
 
 
 def _flatten(log_sizes: np.ndarray, resolution: int) -> np.ndarray:
-    """The table of: draw (L, k) by `log_sizes`, k of the first L, then a point of their lattice."""
-    first, size = (np.arange(length) for length in log_sizes.shape)
-    total = np.logaddexp.reduce(log_sizes, axis=None)
-    points = np.array([math.log(lattice_size(int(k), resolution)) if k else 0 for k in size])
-    # A support of k among L covers a given s with probability C(k, s) / C(L, s).
-    covers = log_choose(size[:, None], size) - points[:, None]
-    table = np.stack([np.logaddexp.reduce(log_sizes + covers[:, s], axis=1) for s in size], 1)
-    table -= np.maximum(log_choose(first[:, None], size), 0) + total
+    """The table of: draw (L, k) by `log_sizes`, k of the first L, then a point of their lattice.
+
+    A point with s non-zeros, the last at position l, has probability
+
+        sum over L >= l and k of p(L, k) C(k, s) / C(L, s) / lattice_size(k, resolution),
+
+    since a support of k among L covers a given s with probability C(k, s) / C(L, s).
+    """
+    firsts = np.arange(log_sizes.shape[0])
+    sizes = np.arange(log_sizes.shape[1])
+    log_points = np.array([0, *(math.log(lattice_size(int(k), resolution)) for k in sizes[1:])])
+    covers = log_choose(sizes[:, None], sizes) - log_points[:, None]
+    table = np.stack([np.logaddexp.reduce(log_sizes + covers[:, s], axis=1) for s in sizes], 1)
+    log_total = np.logaddexp.reduce(log_sizes, axis=None)
+    table -= np.maximum(log_choose(firsts[:, None], sizes), 0) + log_total
     return np.logaddexp.accumulate(table[::-1], axis=0)[::-1]
 
 
@@ -66,8 +74,10 @@ def direction_priors(log_first: np.ndarray, rows: int, resolution: int) -> dict[
     candidates = len(log_first)
     sizes = np.array([support_size(rows, k) for k in range(1, candidates + 1)])
     first = np.arange(largest_dense(rows, candidates) + 1) == sizes[:, None]
-    sparse = first.cumsum(axis=0) - first  # Subsets of k < L, combined as in Theorem 1.
-    sparse = sparse / np.maximum(np.arange(candidates), 1)[:, None] if candidates > 1 else first
+    sparse = first
+    if candidates > 1:
+        smaller = first.cumsum(axis=0) - first  # Subsets of k < L, combined as in Theorem 1.
+        sparse = smaller / np.maximum(np.arange(candidates), 1)[:, None]
     with np.errstate(divide="ignore"):
         tables = {"first": np.log(first.astype(float)), "sparse": np.log(sparse.astype(float))}
     nothing = np.full((1, first.shape[1]), -np.inf)
@@ -79,7 +89,11 @@ def direction_priors(log_first: np.ndarray, rows: int, resolution: int) -> dict[
 
 def class_masses(table: np.ndarray, resolution: int) -> np.ndarray:
     """The total probability of the points of each `[last, count]`."""
-    last, count = np.arange(len(table))[:, None], np.arange(table.shape[1])
-    points = log_choose(last - 1, count - 1) + log_choose(resolution, count) + count * math.log(2)
-    points[0, 0] = 0
-    return np.exp(table + points)
+    last = np.arange(table.shape[0])[:, None]
+    count = np.arange(table.shape[1])
+    log_supports = log_choose(last - 1, count - 1)
+    log_sizes = log_choose(resolution, count)
+    log_signs = count * math.log(2)
+    log_points = log_supports + log_sizes + log_signs
+    log_points[0, 0] = 0  # The origin.
+    return np.exp(table + log_points)

@@ -25,7 +25,9 @@ def difference_variance(y: ArrayLike, x: ArrayLike | None = None) -> Array:
     (y,) = floats(y)
     if y.ndim != 1 or len(y) < 2 or (x is not None and jnp.shape(x) != y.shape):
         raise ValueError(f"y and x must both have shape (rows,), with two rows, not {y.shape}.")
-    return (jnp.diff(y if x is None else y[jnp.argsort(x)]) ** 2).mean() / 2
+    if x is not None:
+        y = y[jnp.argsort(x)]
+    return (jnp.diff(y) ** 2).mean() / 2
 
 
 @jax.jit
@@ -41,11 +43,13 @@ def neighbour_variance(X: ArrayLike, y: ArrayLike) -> Array:
     X, y = regression_inputs(X, y)
     if len(y) < 2:
         raise ValueError("A nearest neighbour needs two rows.")
-    scaled = ((X - X.mean(axis=0)) / jnp.where(X.std(axis=0) > 0, X.std(axis=0), 1)).T
+    sd = X.std(axis=0)
+    scaled = ((X - X.mean(axis=0)) / jnp.where(sd > 0, sd, 1)).T
     rows = jnp.arange(len(y))
 
     def nearest(row: Array) -> Array:
         distance = ((scaled - scaled[:, row, None]) ** 2).sum(axis=0)
         return jnp.argmin(jnp.where(rows == row, jnp.inf, distance))
 
-    return ((y - y[lax.map(nearest, rows, batch_size=32)]) ** 2).mean() / 2
+    neighbours = lax.map(nearest, rows, batch_size=32)
+    return ((y - y[neighbours]) ** 2).mean() / 2
