@@ -15,13 +15,14 @@ with, proves wild beside those that follow.
 Where no error is wild, the rules get exactly the rows that they would get without a screen.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxagg._arrays import Tensor, namespace
+from jaxagg._arrays import Tensor, namespace, when
 
 WILD = 6.0  # In usual errors. A Gaussian error is beyond it twice in a billion rows.
 DOUBT = 16  # Against only n errors, the limit is 1 + DOUBT / n times as wide, much as Student's is.
@@ -112,17 +113,17 @@ def _punish(record: Record, present: Array, at_fault: Array) -> tuple[Record, Ar
     return record, has_broken.any(axis=0)
 
 
-def _doubt_gross_starts(record: Record) -> Record:
+def _doubt_gross_starts(record: Record, is_counted: Array) -> Record:
     """Keeps a candidate that is absurd from its first row from making that usual."""
     least = jnp.where(record.errors_seen >= EVIDENCE, record.usual, jnp.inf).min(axis=0)
-    is_gross = (record.errors_seen == EVIDENCE) & (record.usual > GROSS**2 * least)
+    is_gross = is_counted & (record.errors_seen == EVIDENCE) & (record.usual > GROSS**2 * least)
     return record._replace(usual=jnp.where(is_gross, GROSS**2 * least, record.usual))
 
 
-def _doubt_short_records(record: Record, squares: Array, limits: Array) -> tuple[Record, Array]:
+def _doubt_short_records(record: Record, squares: Array) -> tuple[Record, Array]:
     """Says whether a candidate that seldom answers had a first error beyond the others' limits."""
     is_early = ((squares > 0) & _is_on_probation(record)).any(axis=0)
-    was_wild = is_early & (record.errors_seen < EVIDENCE) & (record.peak > limits)
+    was_wild = is_early & (record.errors_seen < EVIDENCE) & (record.peak > _limits(record))
     record = record._replace(
         usual=jnp.where(was_wild, 0, record.usual),
         errors_seen=jnp.where(was_wild, 0, record.errors_seen),
@@ -138,6 +139,7 @@ def _is_on_probation(record: Record) -> Array:
 def _reconsider(record: Record, squares: Array) -> tuple[Record, Array]:
     """Says whether a peak is wild beside the errors since. `squares` are 0 where absent or wild."""
     is_counted = _is_on_probation(record) & (squares > 0)
+    record = _doubt_gross_starts(record, is_counted)
     is_near_peak = is_counted & (squares > record.peak / 4)
     peak = jnp.where(is_counted, jnp.maximum(record.peak, squares), record.peak)
     calm_squares = jnp.where(is_counted, record.calm_squares + squares, record.calm_squares)
@@ -153,10 +155,10 @@ def _reconsider(record: Record, squares: Array) -> tuple[Record, Array]:
     return record, was_wild.any(axis=0)
 
 
-def _notice_change(record: Record, is_known: Array, is_wild: Array) -> tuple[Record, Array]:
+def _notice_change(record: Record, present: Array, is_wild: Array) -> tuple[Record, Array]:
     """Empties the record after a run of wild outcomes, and says whether it did."""
     run = jnp.where(is_wild, record.wild_run + 1, 0)
-    record = record._replace(wild_run=jnp.where(is_known, run, record.wild_run))
+    record = record._replace(wild_run=jnp.where(present.any(axis=0), run, record.wild_run))
     has_changed = run >= EVIDENCE
     blank = blank_record(jnp.zeros_like(record.usual))._replace(changes=record.changes + 1)
     record = jax.tree.map(lambda new, old: jnp.where(has_changed, new, old), blank, record)
@@ -167,25 +169,58 @@ def needs_screening(record: Record, squares: Array) -> Array:
     """Whether `screen` could do more than `note_errors` in any series. Usually it could not."""
     may_be_wild = squares > WILD**2 * record.usual
     is_new = (squares > 0) & (record.errors_seen <= PROBATION)
-    is_of_note = (may_be_wild | is_new | (record.offences > 0)).any(axis=0)
-    return is_of_note.any() | (record.wild_run > 0).any()
+    is_of_note = may_be_wild | is_new | (record.offences > 0)
+    return _anywhere(is_of_note) | (record.wild_run > 0).any()
+
+
+class _Finding(NamedTuple):
+    """What is wild in a row."""
+
+    at_fault: Array  # (candidates, ...)
+    is_outcome_wild: Array  # (...)
+    sound: Array  # The squared errors, with 0 where they are wild.
+
+
+def _judge(record: Record, squares: Array, present: Array) -> _Finding:
+    is_wild = squares > _limits(record)
+    closest = jnp.where(present, squares, jnp.inf).min(axis=0)
+    at_fault = is_wild & (squares > CLOSER**2 * closest)
+    return _Finding(at_fault, (is_wild & ~at_fault).any(axis=0), jnp.where(is_wild, 0, squares))
+
+
+def _anywhere(mask: Array) -> Array:
+    """`mask.any()`, by way of the candidates' axis, which is faster on a CPU."""
+    return mask.any(axis=0).any()
+
+
+def _if_needed(
+    is_needed: Array, part: Callable[..., tuple[Record, Array]], record: Record, *arguments: Array
+) -> tuple[Record, Array]:
+    """A part's new record, and its call for a restart. Skipping the part must change neither."""
+    no_restart = jnp.zeros(record.changes.shape, bool)
+    return when(is_needed, lambda: part(record, *arguments), (record, no_restart))
 
 
 def screen(record: Record, squares: Array, present: Array) -> tuple[Record, Verdict]:
-    """Judges a row's (candidates, ...) squared errors, which are 0 where a candidate is absent."""
-    limits = _limits(record)
-    record, was_misled = _doubt_short_records(record, squares, limits)
-    is_wild = squares > limits
-    closest = jnp.where(present, squares, jnp.inf).min(axis=0)
-    at_fault = is_wild & (squares > CLOSER**2 * closest)
-    is_outcome_wild = (is_wild & ~at_fault).any(axis=0)
+    """Judges a row's (candidates, ...) squared errors, which are 0 where a candidate is absent.
 
-    sound = jnp.where(is_wild, 0, squares)
-    record = note_errors(record, _believed(record, sound, is_wild, at_fault))
-    record = _doubt_gross_starts(record)
-    record, has_broken = _punish(record, present, at_fault)
-    record, began_wild = _reconsider(record, sound)
-    record, has_changed = _notice_change(record, present.any(axis=0), is_outcome_wild)
-    restart = was_misled | has_broken | began_wild | has_changed
-    trusted = present & ~is_wild & ~is_outcome_wild
-    return record, Verdict(trusted, restart)
+    Each part runs only if some series needs it. That also keeps XLA from fusing the parts, which
+    would compute the early ones again for every array of the record.
+    """
+    is_early = _anywhere((squares > 0) & _is_on_probation(record))
+    record, was_misled = _if_needed(is_early, _doubt_short_records, record, squares)
+
+    may_be_wild = _anywhere((squares > WILD**2 * record.usual) | (record.errors_seen < EVIDENCE))
+    all_sound = _Finding(jnp.zeros_like(present), jnp.zeros(squares.shape[1:], bool), squares)
+    finding = when(may_be_wild, lambda: _judge(record, squares, present), all_sound)
+    at_fault, is_outcome_wild, sound = finding
+    record = note_errors(record, _believed(record, sound, sound < squares, at_fault))
+
+    has_offenders = _anywhere(at_fault | (record.offences > 0))
+    record, has_broken = _if_needed(has_offenders, _punish, record, present, at_fault)
+    record, began_wild = _if_needed(is_early, _reconsider, record, sound)
+    is_in_run = (is_outcome_wild | (record.wild_run > 0)).any()
+    record, has_changed = _if_needed(is_in_run, _notice_change, record, present, is_outcome_wild)
+
+    trusted = present & ~at_fault & ~is_outcome_wild
+    return record, Verdict(trusted, restart=was_misled | has_broken | began_wild | has_changed)
