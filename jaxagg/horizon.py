@@ -82,7 +82,7 @@ def _estimate_sigma(image: np.ndarray, sums: np.ndarray, above: float, below: fl
         return 0.0
     unit = max(float(np.median(steps[steps > 0], overwrite_input=True)), abs(above - below))
     steps = steps[steps <= WILD * unit] / unit
-    return unit * math.sqrt(steps @ steps / len(steps) / 2)
+    return unit * math.sqrt(np.mean(steps**2) / 2)
 
 
 def _check_settings(sigma: float | None, levels: object, penalty: float) -> None:
