@@ -9,13 +9,14 @@ import functools
 import math
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, ParamSpec, TypeAlias, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxagg._host import bucket, threaded
 from jaxagg._numerics import any_in_batch
 
 # A NumPy array, a JAX array or a tracer. Type checkers cannot follow a namespace that is chosen at
@@ -71,6 +72,25 @@ def when(needed: Tensor, compute: Callable[[], Result], otherwise: Result) -> Re
         return select(needed, compute(), otherwise)
 
     return lax.cond(any_in_batch(needed), chosen, lambda: otherwise)
+
+
+class Branch(Protocol):
+    """`when`, or something to stand in for it."""
+
+    def __call__(self, needed: Tensor, compute: Callable[[], Result], otherwise: Result) -> Result:
+        """The result of `compute`, or `otherwise`."""
+
+
+class Hopeful:
+    """A `Branch` that is never taken, and so never compiled. It notes whether any was needed."""
+
+    def __init__(self) -> None:
+        self.was_wrong: Tensor = False
+
+    def __call__(self, needed: Tensor, compute: Callable[[], Result], otherwise: Result) -> Result:
+        """`otherwise`."""
+        self.was_wrong |= needed
+        return otherwise
 
 
 def select(condition: Tensor, first: Result, second: Result) -> Result:
@@ -144,5 +164,80 @@ def places(mask: Tensor, most: int) -> tuple[Tensor, Tensor]:
     size = min(most, len(mask))
     slots = jnp.where(mask, count_before(mask), size)
     positions = jnp.arange(len(mask), dtype=jnp.int32)
-    found = jnp.zeros(size, jnp.int32).at[slots].add(positions, mode="drop")
-    return found, jnp.arange(size) < mask.sum()
+    padded = jnp.zeros(size, jnp.int32).at[slots].add(positions, mode="drop")
+    return padded, jnp.arange(size) < mask.sum()
+
+
+def where_set(mask: Tensor) -> Tensor:
+    """An index that covers the set entries: just those in NumPy, and all entries in JAX.
+
+    It saves eager work on entries that are masked anyway.
+    """
+    if namespace(mask) is jnp or mask.all():
+        return slice(None)
+    return np.flatnonzero(mask)
+
+
+def masked(values: Tensor, kept: Tensor, fill: Tensor) -> Tensor:
+    """`where(kept, values, fill)`, without NumPy's copy where everything is kept."""
+    xp = namespace(values, kept)
+    if xp is np and np.all(kept):
+        return values
+    return xp.where(kept, values, fill)
+
+
+def masked_quantiles(values: Tensor, kept: Tensor, levels: Tensor) -> Tensor:
+    """(..., levels): interpolated quantiles of the kept values along the last axis."""
+    xp = namespace(values, kept)
+    ranked = xp.sort(masked(values, kept, xp.inf), axis=-1)
+    last = xp.maximum(xp.sum(kept, axis=-1, keepdims=True) - 1, 0).astype(ranked.dtype)
+    position = last * xp.atleast_1d(xp.asarray(levels, ranked.dtype))
+    position = xp.broadcast_to(position, (*ranked.shape[:-1], position.shape[-1]))
+    below = xp.take_along_axis(ranked, xp.floor(position).astype(np.int32), axis=-1)
+    above = xp.take_along_axis(ranked, xp.ceil(position).astype(np.int32), axis=-1)
+    return below + (position % 1) * (above - below)
+
+
+def divide(a: Tensor, b: Tensor, otherwise: Tensor = 0) -> Tensor:
+    """a / b where b is positive, with finite gradients elsewhere."""
+    xp = namespace(a, b)
+    return xp.where(b > 0, a / xp.where(b > 0, b, 1), otherwise)
+
+
+def room_for(count: Tensor, most: int) -> int:
+    """A size for `count` items, up to `most`: one of a few in NumPy, and always `most` in JAX."""
+    if isinstance(count, jax.Array):
+        return most
+    return min(bucket(int(count), 2), most)
+
+
+def running_minimum(values: Tensor) -> Tensor:
+    """The least of each prefix of a vector."""
+    if namespace(values) is jnp:
+        return lax.cummin(values)
+    return np.minimum.accumulate(values)
+
+
+def map_at_once(function: Callable[[Tensor], Result], items: Tensor) -> Result:
+    """Like `map_items`, but side by side: `jax.vmap`, or NumPy results from a few threads."""
+    if namespace(items) is jnp:
+        return jax.vmap(function)(items)
+    return stack(list(threaded(lambda item: jax.device_get(function(item)), items)))
+
+
+def eigh(matrices: Tensor) -> tuple[Tensor, Tensor]:
+    """The eigenvalues and eigenvectors of (..., k, k) symmetric matrices.
+
+    On a CPU, JAX takes them one at a time, under `vmap` too. Its batched LAPACK calls wait on
+    XLA's thread pool, and deadlock when several threads or simulated devices make them at once.
+    """
+    if namespace(matrices) is np:
+        return np.linalg.eigh(matrices)
+
+    def at_once(matrices: Tensor) -> tuple[Tensor, Tensor]:
+        return tuple(jnp.linalg.eigh(matrices))
+
+    in_turn = jnp.vectorize(
+        jax.custom_batching.sequential_vmap(at_once), signature="(k,k)->(k),(k,k)"
+    )
+    return lax.platform_dependent(matrices, cpu=in_turn, default=at_once)

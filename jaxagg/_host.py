@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -105,16 +105,6 @@ def each_problem(kernel: Callable[..., Result]) -> Callable[..., Result]:
     return mapped
 
 
-@functools.lru_cache(maxsize=256)
-def _compiled(kernel: Callable[..., Any], **static: Any) -> Callable[..., Any]:
-    return jax.jit(each_problem(functools.partial(kernel, **static)))
-
-
-def run(kernel: Callable[..., Any], *args: Any, **static: Any) -> Any:
-    """Maps a kernel over the leading axis of `args` and returns NumPy arrays."""
-    return jax.tree.map(np.asarray, _compiled(kernel, **static)(*args))
-
-
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(THREADS, thread_name_prefix="jaxagg")
@@ -149,11 +139,13 @@ def threaded(
         return
     devices = _devices_in_turn()
     cancelled = threading.Event()
+    floating_errors = np.geterr()
 
     def run_task(number: int, item: Item) -> Result:
         _worker.cancelled = cancelled
         stop_if_cancelled()
-        with full_precision(), jax.default_device(devices[number % len(devices)]):
+        device = devices[number % len(devices)]
+        with full_precision(), jax.default_device(device), np.errstate(**floating_errors):
             return task(item)
 
     is_long = bool(label) and len(items) > 256

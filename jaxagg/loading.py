@@ -1,13 +1,14 @@
 """Opens saved results."""
 
-from typing import Any
-
-from jaxagg import _storage
 from jaxagg.combining.blend import Blend, LocalBlend
-from jaxagg.formats import files, online
+from jaxagg.formats import blends, files, online
+from jaxagg.online import Learner
 
 
-def load(path: _storage.PathLike) -> Any:
+def load(path: files.PathLike) -> Blend | LocalBlend | Learner:
     """Opens a file that `save` wrote. It is plain JSON, so loading runs no code."""
-    kinds: Any = {kind.kind: {1: kind} for kind in (Blend, LocalBlend)}
-    return files.read(path, kinds | {online.KIND: online.READERS})
+    kinds: dict[str, files.Readers[Blend | LocalBlend | Learner]] = {
+        **blends.READERS,
+        online.KIND: online.READERS,
+    }
+    return files.read(path, kinds)

@@ -2,36 +2,46 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxagg._arrays import Tensor
+from jaxagg._devices import is_traced
+
 __all__ = ["Absolute", "Huber", "Loss", "Pinball", "Squared"]
 
 
+@dataclass(frozen=True)
 class Loss:
     """A loss. Its numbers are traced, so a new value of one compiles nothing."""
 
     def __init_subclass__(cls, static: bool = False) -> None:
-        def flatten(loss: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-            values = tuple(getattr(loss, field.name) for field in fields(loss))
-            return ((), values) if static else (values, ())
+        if static:
+            jax.tree_util.register_static(cls)
+            return
 
-        def unflatten(fixed: tuple[Any, ...], traced: Any) -> Any:
-            loss = object.__new__(cls)  # Tracers cannot pass __post_init__'s checks.
-            vars(loss).update(zip((f.name for f in fields(loss)), (*fixed, *traced), strict=True))  # type: ignore[arg-type]
-            return loss
+        def flatten(loss: Loss) -> tuple[list[Tensor], None]:
+            return [getattr(loss, field.name) for field in fields(loss)], None
 
-        jax.tree_util.register_pytree_node(cls, flatten, unflatten)
+        jax.tree_util.register_pytree_node(cls, flatten, lambda _, values: cls.unchecked(*values))
 
-    def __call__(self, predictions: Any, y: Any) -> Array:
+    @classmethod
+    def unchecked(cls, *values: Tensor) -> Self:
+        """The loss with these fields, which may be anything that JAX puts in a pytree."""
+        loss = object.__new__(cls)
+        for field, value in zip(fields(cls), values, strict=True):
+            object.__setattr__(loss, field.name, value)
+        return loss
+
+    def __call__(self, predictions: Tensor, y: Tensor) -> Array:
         """The loss of each prediction."""
         return self.of_errors(predictions - y, y)
 
-    def of_errors(self, errors: Any, y: Any) -> Array:
+    def of_errors(self, errors: Tensor, y: Tensor) -> Array:
         """The loss of the predictions `y + errors`."""
         raise NotImplementedError
 
@@ -40,7 +50,7 @@ class Loss:
 class Squared(Loss):
     """(prediction - y)^2."""
 
-    def of_errors(self, errors: Any, y: Any) -> Array:
+    def of_errors(self, errors: Tensor, y: Tensor) -> Array:
         """The loss of the predictions `y + errors`."""
         return errors**2
 
@@ -49,7 +59,7 @@ class Squared(Loss):
 class Absolute(Loss):
     """|prediction - y|."""
 
-    def of_errors(self, errors: Any, y: Any) -> Array:
+    def of_errors(self, errors: Tensor, y: Tensor) -> Array:
         """The loss of the predictions `y + errors`."""
         return jnp.abs(errors)
 
@@ -61,13 +71,13 @@ class Huber(Loss):
     By default `delta` is 1.345 robust sds of the best candidate's errors.
     """
 
-    delta: Any = None
+    delta: float | Array | None = None
 
     def __post_init__(self) -> None:
-        if self.delta is not None and not np.all((self.delta > 0) & np.isfinite(self.delta)):
+        if self.delta is not None and not is_traced(self.delta) and not 0 < self.delta < np.inf:
             raise ValueError(f"delta must be positive and finite, not {self.delta}.")
 
-    def of_errors(self, errors: Any, y: Any) -> Array:
+    def of_errors(self, errors: Tensor, y: Tensor) -> Array:
         """The loss of the predictions `y + errors`."""
         import optax
 
@@ -78,15 +88,19 @@ class Huber(Loss):
 class Pinball(Loss):
     """The loss that a quantile minimises. Several increasing `levels` are fitted in one call."""
 
-    levels: Any = 0.5
+    levels: float | Sequence[float] | Array = 0.5
 
     def __post_init__(self) -> None:
+        if is_traced(self.levels):
+            if not isinstance(self.levels, jax.Array) or self.levels.ndim:
+                raise TypeError("Several levels cannot be traced. Use jax.vmap over one level.")
+            return
         levels = np.asarray(self.levels, float)
         if levels.ndim > 1 or not levels.size or not (np.diff(np.r_[0, levels, 1]) > 0).all():
             raise ValueError(f"levels must increase strictly between 0 and 1, not {self.levels}.")
         object.__setattr__(self, "levels", tuple(levels.tolist()) if levels.ndim else float(levels))
 
-    def of_errors(self, errors: Any, y: Any) -> Array:
+    def of_errors(self, errors: Tensor, y: Tensor) -> Array:
         """The loss of the predictions `y + errors`."""
         above = jnp.heaviside(errors, 0.5)
         return errors * (above - jnp.asarray(self.levels, above.dtype))
@@ -97,9 +111,10 @@ class _Custom(Loss, static=True):
     function: Callable[[Array, Array], Array]
 
     def __repr__(self) -> str:
-        return getattr(getattr(self.function, "func", self.function), "__name__", "custom")
+        function = getattr(self.function, "func", self.function)
+        return getattr(function, "__name__", "custom")
 
-    def of_errors(self, errors: Any, y: Any) -> Array:
+    def of_errors(self, errors: Tensor, y: Tensor) -> Array:
         predictions, y = jnp.broadcast_arrays(y + errors, y)
         try:
             values = self.function(predictions, y)
@@ -120,18 +135,22 @@ NAMED: dict[str, Loss] = {
 }
 
 
-def resolve(loss: Any) -> Loss:
+def resolve(loss: object) -> Loss:
     """The loss of that name, the object itself, or a function wrapped as one."""
+    if isinstance(loss, Loss):
+        return loss
     if isinstance(loss, str) and loss in NAMED:
         return NAMED[loss]
     if callable(loss) and not isinstance(loss, type):
-        return loss if isinstance(loss, Loss) else _Custom(loss)
+        return _Custom(loss)
     raise ValueError(
         f"Unknown loss {loss!r}. Use one of {', '.join(NAMED)}, an object such as "
         "jaxagg.losses.Pinball(0.9), or a function of (predictions, y)."
     )
 
 
-def levels_of(loss: Loss) -> Sequence[float] | None:
+def levels_of(loss: Loss) -> tuple[float, ...] | None:
     """The quantile levels, if the loss asks for several blends."""
-    return loss.levels if isinstance(loss, Pinball) and np.ndim(loss.levels) else None
+    if isinstance(loss, Pinball) and isinstance(loss.levels, tuple):
+        return loss.levels
+    return None

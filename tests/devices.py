@@ -1,6 +1,10 @@
-"""Checks that need their own process: `python -m tests.devices [PORT PROCESS]`."""
+"""Checks that need their own process: `python -m tests.devices CHECK [ARGUMENTS]`."""
 
+import contextlib
+import multiprocessing
+import re
 import sys
+import warnings
 
 import jax
 import numpy as np
@@ -12,30 +16,73 @@ from tests.reference import library
 P, Y = (x.astype(np.float32) for x in library(6000, 140))
 
 
-def by_rows():
-    return jax.NamedSharding(jax.make_mesh((jax.device_count(),), ("rows",)), jax.P("rows"))
+def by_rows(kind="Explicit"):
+    mesh = jax.make_mesh((jax.device_count(),), ("rows",), (jax.sharding.AxisType[kind],))
+    return jax.NamedSharding(mesh, jax.P("rows"))
 
 
 def same(found, expected):
     np.testing.assert_allclose(found.predict(P), expected.predict(P), atol=1e-4 * 0.5)
 
 
+def moved_entries(rows, options):
+    """The sizes of what a compiled fit and prediction of sharded rows exchanges."""
+
+    def program(predictions, y):
+        return jaxagg.combine(predictions, y, **options).predict(predictions)
+
+    shapes = [
+        jax.ShapeDtypeStruct(s, np.float32, sharding=by_rows()) for s in [(rows, 130), (rows,)]
+    ]
+    text = jax.jit(program).lower(*shapes).compile().as_text()
+    results = re.findall(
+        r"= (.*?) (?:all-\w+|all-to-all|collective-permute|reduce-scatter)\(", text
+    )
+    return sorted(re.findall(r"\[([\d,]*)\]", " ".join(results)))
+
+
+def traffic():
+    for options in [{"method": "local"}, {"method": "convex", "loss": "huber"}]:
+        few, many = (moved_entries(rows * 2**10, options) for rows in (32, 2048))
+        assert few
+        assert few == many
+
+
+def sharded():
+    padded = [np.concatenate([x[:-3], x[:3] * np.nan]) for x in (P, Y)]
+    padded[0][:, 7] = np.nan
+    explicit = jax.device_put(padded, by_rows())
+    automatic = jax.device_put([padded[0].astype(jax.numpy.bfloat16), padded[1]], by_rows("Auto"))
+    for data, options, context in [
+        (explicit, {}, jax.set_mesh(by_rows().mesh)),
+        (explicit, {"method": "greedy", "loss": "absolute"}, contextlib.nullcontext()),
+        (automatic, {"method": "convex"}, contextlib.nullcontext()),
+    ]:
+        with pytest.MonkeyPatch.context() as patch, context:
+            kind = type(data[0])
+            patch.setattr(kind, "_value", property(guard_gathering(kind._value)))
+            with pytest.warns(UserWarning, match="'7': all NaN"):
+                blend = jaxagg.combine(*data, **options)
+            complete = jax.device_put(P, data[0].sharding)
+            predicted = blend.predict(complete)
+        assert len(predicted.sharding.device_set) == 4
+        assert not predicted.is_fully_replicated
+        with warnings.catch_warnings(action="ignore"):
+            expected = jaxagg.combine(*(np.asarray(x, np.float32) for x in data), **options)
+        np.testing.assert_allclose(predicted, expected.predict(P), atol=1e-4)
+    with jax.set_mesh(by_rows().mesh):
+        same(jaxagg.combine(P, Y, "convex"), jaxagg.combine(*jax.device_get((P, Y)), "convex"))
+    with pytest.raises(ValueError, match="never gathered"):
+        jaxagg.combine(*explicit, "arm")
+    with pytest.raises(ValueError, match="'3' is inf at row 4000"):
+        padded[0][4000, 3] = np.inf
+        jaxagg.combine(
+            jax.device_put(padded[0], by_rows("Auto")).astype("bfloat16"), automatic[1], "convex"
+        )
+
+
 def four_devices():
     devices = tuple(jax.devices())
-    padded = [np.concatenate([x[:-3], x[:3] * np.nan]) for x in (P, Y)]
-    sharded = jax.device_put(padded, by_rows())
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            type(sharded[0]), "_value", property(guard_gathering(type(sharded[0])._value))
-        )
-        found = {
-            method: jaxagg.combine(*sharded, method) for method in ("convex", "greedy", "auto")
-        }
-    for method, blend in found.items():
-        same(blend, jaxagg.combine(P[:-3], Y[:-3], method))
-    with pytest.raises(ValueError, match="never gathered"):
-        jaxagg.combine(*sharded, "arm")
-
     data = P[:50, :3], Y[:50], jaxagg.mixing.l1_lattice(3, 5)
     weights = jaxagg.mixing.net_weights(*data, devices=devices)
     assert len(weights.devices()) == 4
@@ -61,13 +108,25 @@ def four_devices():
 
 def guard_gathering(value):
     def checked(array):
-        assert array.ndim < 2 or len(array.devices()) == 1, "the predictions were gathered"
+        assert array.size < len(Y), "rows were copied to the host"
         return value.fget(array)
 
     return checked
 
 
-def two_hosts(port, process):
+def forked():
+    blend = jaxagg.combine(P, Y, "convex")
+    with (
+        warnings.catch_warnings(action="ignore"),
+        multiprocessing.get_context("fork").Pool(1) as pool,
+    ):
+        np.testing.assert_allclose(pool.apply_async(blend.predict, [P]).get(30), blend.predict(P))
+        with pytest.raises(RuntimeError, match="forked.*spawn"):
+            pool.apply_async(jaxagg.combine, [P, Y]).get(30)
+
+
+def two_hosts(port, process, folder):
+    process = int(process)
     address = f"127.0.0.1:{port}"
     jax.distributed.initialize(address, 2, process, coordinator_bind_address=address)
     half, uneven = (
@@ -75,7 +134,7 @@ def two_hosts(port, process):
         [np.s_[:1000], np.s_[1000:]][process],
     )
     spanning = [jax.make_array_from_process_local_data(by_rows(), x[half]) for x in (P, Y)]
-    same(jaxagg.combine(*spanning), jaxagg.combine(P, Y))
+    same(jaxagg.combine(*spanning, "convex"), jaxagg.combine(P, Y, "convex"))
     batches = (
         [(P[uneven][i::2], Y[uneven][i::2]) for i in (0, 1)]
         if process
@@ -83,6 +142,11 @@ def two_hosts(port, process):
     )
     blend = jaxagg.combine_batches(batches, "convex", across_hosts=True)
     same(blend, jaxagg.combine(P, Y, "convex"))
+    options = {"across_hosts": True, "checkpoint": f"{folder}/shared.json"}
+    whole = jaxagg.combine_batches(batches, across_hosts=True)
+    with pytest.raises(ValueError, match="Process 1 of 2: Batch 1"):
+        jaxagg.combine_batches([batches[0], (P * np.inf, Y)][: process + 1], **options)
+    same(jaxagg.combine_batches(batches, resume=True, **options), whole)
     endless = iter(lambda: (P[:9] * (np.inf if process else 1), Y[:9]), None)
     with pytest.raises(ValueError, match="Process 1 of 2: Batch 0"):
         jaxagg.combine_batches(endless, across_hosts=True)
@@ -90,4 +154,4 @@ def two_hosts(port, process):
 
 
 if __name__ == "__main__":
-    two_hosts(*map(int, sys.argv[1:])) if sys.argv[1:] else four_devices()
+    globals()[sys.argv[1]](*sys.argv[2:])

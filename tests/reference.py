@@ -16,6 +16,13 @@ def library(rows=200, candidates=6, seed=0, noise=0.5):
     return predictions, signal[:, 0] + noise * rng.normal(size=rows)
 
 
+def forecasts(rows=3000, seed=0):
+    """Three good and equally good forecasts of a target near 20."""
+    rng = np.random.default_rng(seed)
+    truth = rng.normal(20, 5, rows)
+    return truth[:, None] + rng.normal(0, 0.3, (rows, 3)), truth + rng.normal(size=rows)
+
+
 def mse(predicted, y):
     return np.mean((np.asarray(predicted, float) - y) ** 2)
 

@@ -4,6 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from jaxagg import _host
+
 
 def run(devices, *argument_lists):
     env = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
@@ -26,13 +30,25 @@ def run(devices, *argument_lists):
     return outputs
 
 
-def test_four_devices():
-    run(4, [])
+@pytest.mark.parametrize("check", ["four_devices", "sharded", "traffic"])
+def test_on_four_devices(check):
+    run(4, [check])
 
 
-def test_two_hosts_get_the_same_blend():
+def test_a_forked_worker_predicts_and_refuses_to_fit():
+    run(1, ["forked"])
+
+
+def test_there_need_be_no_stderr(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", None)
+    assert list(_host.progress(range(3), "work")) == [0, 1, 2]
+    assert _host.progress(None, "work").disable
+
+
+def test_two_hosts_get_the_same_blend(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = str(probe.getsockname()[1])
-    first, second = (out.split("weights")[1].split()[0] for out in run(1, [port, "0"], [port, "1"]))
+    outputs = run(1, *(["two_hosts", port, process, tmp_path] for process in "01"))
+    first, second = (output.split("weights")[1].split()[0] for output in outputs)
     assert first == second

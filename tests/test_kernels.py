@@ -141,6 +141,14 @@ def test_lowers_for_accelerators_in_float32_with_full_precision(case, x64):
         assert "HIGHEST" in product
 
 
+@pytest.mark.parametrize("case", CASES, ids=label)
+def test_strict_promotion_is_no_obstacle(case, x64):
+    kernel, *args = case
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        shapes = jax.eval_shape(kernel, *(np.asarray(arg, np.float32) for arg in args))
+    assert all(leaf.dtype != np.float64 for leaf in jax.tree.leaves(shapes))
+
+
 def test_jit_cannot_mistake_one_rule_or_loss_for_another():
     kinds = [
         mixing.MLpol(),

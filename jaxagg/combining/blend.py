@@ -1,128 +1,208 @@
-"""The results of `combine`."""
+"""The results of `combine`: a model, and the names that make it usable."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self
 
 import jax
 import numpy as np
 
-from jaxagg import _storage
+from jaxagg import losses as loss_functions
+from jaxagg._arrays import Tensor, namespace, put
+from jaxagg._devices import is_traced
 from jaxagg._display import Displayed, Listing
-from jaxagg._tables import Table
-from jaxagg.combining.gaps import fill_gaps
-from jaxagg.combining.series import Offsets
-from jaxagg.methods.guard import Guard, confine, tame
-from jaxagg.methods.local import Variation, vary
+from jaxagg._tables import Data, Table, as_tensor, label_text
+from jaxagg.combining import predicting
+from jaxagg.combining.inputs import Columns
+from jaxagg.combining.predicting import Narrowed
+from jaxagg.combining.request import Request
+from jaxagg.formats.files import PathLike
+from jaxagg.models import (
+    Bounded,
+    GapFilled,
+    Guard,
+    Guarded,
+    Model,
+    Variation,
+    Varying,
+    WithOffsets,
+    core,
+    find,
+    needed,
+    replace_layer,
+)
 
-BLOCK_ENTRIES = 2**17
 
+class Labels(NamedTuple):
+    """All of a blend that is not a number to trace."""
 
-def frozen(values: Any) -> Any:
-    """A read-only float64 copy, or a float."""
-    array = np.array(values, float)
-    array.flags.writeable = False
-    return array if array.ndim else float(array)
-
-
-def _record(kind: Any, value: Any) -> Any:
-    """A named tuple of frozen arrays, from itself or from its saved form."""
-    return value and kind(**{k: frozen(v) for k, v in _storage.as_fields(value).items()})
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class BaseBlend(Displayed):
-    """What `Blend` and `LocalBlend` share: `predict`, `save` and `used`."""
-
-    kind: ClassVar[str]
-    names: tuple[str, ...]
-    named: bool
+    columns: Columns
     method: str
     loss: str
-    losses: np.ndarray
-    details: Mapping[str, Any]
-    bound: Any = None
-    guard: Guard | None = None
-    skipped: np.ndarray | None = None
-    levels: np.ndarray | None = None
-    offsets: Offsets | None = None
+    levels: tuple[float, ...] | None = None
+    series: tuple[str, ...] | None = None
 
-    def _constant(self) -> tuple[np.ndarray, Any]:
-        raise NotImplementedError
+    @classmethod
+    def of(
+        cls, columns: Columns, request: Request, series: tuple[str, ...] | None = None
+    ) -> "Labels":
+        """For a fit of this request."""
+        loss = request.loss
+        title = type(loss).__name__ if is_traced(loss) else repr(loss)
+        return cls(columns, request.method.name, title, loss_functions.levels_of(loss), series)
 
-    def _needed(self) -> np.ndarray:
-        """(..., candidates): which ones `predict` cannot do without."""
-        return self._constant()[0] != 0
 
-    def _blend(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        weights, intercept = self._constant()
-        return (values @ weights[..., columns, None])[..., 0] + np.expand_dims(intercept, -1)
+class Offsets(NamedTuple):
+    """Each series' label as text, its offset, and the name of the column that held the labels."""
 
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            if (
-                field.type in (np.ndarray, np.ndarray | None, Any)
-                and vars(self)[field.name] is not None
-            ):
-                vars(self)[field.name] = frozen(vars(self)[field.name])
-        vars(self).update(
-            names=tuple(self.names),
-            details={name: frozen(value) for name, value in self.details.items()},
-            guard=_record(Guard, self.guard),
-            offsets=self.offsets and Offsets.restore(**_storage.as_fields(self.offsets)),
+    labels: tuple[str, ...]
+    values: Tensor  # (series,), or (levels, series).
+    column: str | None
+
+
+def _number(value: Tensor) -> Tensor:
+    """A NumPy scalar as a float, and anything else as it is."""
+    if isinstance(value, np.ndarray) and not value.ndim:
+        return float(value)
+    return value
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BaseBlend(Displayed):
+    """What `Blend` and `LocalBlend` share. Both are pytrees, whose leaves are all floats.
+
+    For a batch or several quantile levels, every array has a leading axis of them.
+
+    Attributes:
+        model: the function that `predict` applies, from `jaxagg.models`.
+        losses: each candidate's mean loss on the fitted rows; NaN for one that was left out.
+    """
+
+    weight_title: ClassVar[str]
+    model: Model
+    losses: Tensor
+    diagnostics: Mapping[str, Tensor]
+    labels: Labels
+
+    def tree_flatten(self) -> tuple[tuple[Model, Tensor, dict[str, Tensor]], Labels]:
+        """The arrays, and the rest."""
+        return (self.model, self.losses, dict(self.diagnostics)), self.labels
+
+    @classmethod
+    def tree_unflatten(
+        cls, labels: Labels, arrays: tuple[Model, Tensor, dict[str, Tensor]]
+    ) -> Self:
+        """The inverse of `tree_flatten`."""
+        return cls(*arrays, labels)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns' names, or their positions as text."""
+        return self.labels.columns.names
+
+    @property
+    def named(self) -> bool:
+        """Whether `predict` matches a frame's columns by name."""
+        return self.labels.columns.named
+
+    @property
+    def method(self) -> str:
+        """The method's name."""
+        return self.labels.method
+
+    @property
+    def loss(self) -> str:
+        """The loss's name."""
+        return self.labels.loss
+
+    @property
+    def details(self) -> dict[str, Tensor]:
+        """The method's diagnostics, by name. With `max_models`, "path" is the loss by size."""
+        return {name: _number(value) for name, value in self.diagnostics.items()}
+
+    @property
+    def levels(self) -> np.ndarray | None:
+        """The quantile levels, if there are several."""
+        return None if self.labels.levels is None else np.array(self.labels.levels)
+
+    @property
+    def bound(self) -> Tensor | None:
+        """If there is one, candidates are clipped to [-bound, bound] first."""
+        layer = find(self.model, Bounded)
+        return layer and _number(layer.bound)
+
+    @property
+    def guard(self) -> Guard | None:
+        """What "auto" or "local" saw of y and of the candidates."""
+        layer = find(self.model, Guarded)
+        return layer and layer.guard
+
+    @property
+    def skipped(self) -> Tensor | None:
+        """With `missing="skip"`, how much each candidate counts in filling a gap, from 0 to 1."""
+        layer = find(self.model, GapFilled)
+        return layer and layer.merit
+
+    @property
+    def offsets(self) -> Offsets | None:
+        """With `series`, what is added for each one."""
+        layer = find(self.model, WithOffsets)
+        return layer and Offsets(
+            self.labels.series or (), layer.offsets, self.labels.columns.series
         )
-        weights, intercept = self._constant()
-        shape = (*np.shape(intercept), len(set(self.names)))
-        per_candidate = [weights, self.losses, self.skipped, self.guard and self.guard.limits]
-        if len(shape) > 2 or any(x is not None and np.shape(x) != shape for x in per_candidate):
-            raise ValueError("weights, losses, names and intercept do not match in size")
-        if not (np.isfinite(weights).all() and np.isfinite(intercept).all()):
-            raise ValueError("weights and intercept must be finite")
 
     @property
     def used(self) -> tuple[str, ...]:
         """The names of the candidates that `predict` needs."""
-        return tuple(
-            self.names[j] for j in np.flatnonzero(np.atleast_2d(self._needed()).any(axis=0))
+        is_used = np.atleast_2d(needed(self.model)).any(axis=0)
+        return tuple(self.names[j] for j in np.flatnonzero(is_used))
+
+    @cached_property
+    def _narrowed(self) -> Narrowed:
+        return Narrowed.of(self.model, self.names)
+
+    def _read(self, table: Table) -> tuple[Tensor, Tensor]:
+        """The values, and the index of the columns that the model reads."""
+        narrowed = self._narrowed
+        problems = self.losses.shape[:-1]
+        if self.labels.levels is not None and table.ndim < 3:
+            problems = ()
+        if self.labels.levels is not None and not table.is_aligned:
+            raise ValueError("The levels' frames have different pandas indexes. Align them.")
+        known = self.labels.columns.others
+        return table.match(
+            self.names, self.named, narrowed.columns, problems, narrowed.is_optional, known
         )
 
-    def _blocks(self, table: Table, guard: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Blocks of rows as they are blended, and the candidates that their columns are."""
-        needed = self._needed()
-        consulted = needed | (self.skipped is not None and self.skipped > 0)
-        if guard and self.guard:
-            consulted = consulted | ~np.isnan(self.guard.limits)
-        columns = np.flatnonzero(np.atleast_2d(consulted).any(axis=0))
-        required = np.atleast_2d(needed)[:, columns].any(axis=0) & (self.skipped is None)
-        shared = self.levels is not None and table.ndim < 3
-        problems = () if shared else needed.shape[:-1]
-        values, index = table.match(self.names, self.named, columns, problems, ~required)
-        needed = needed[..., None, columns]
-        step = max(BLOCK_ENTRIES // max(needed.size, 1), 64)
-        for start in range(0, max(values.shape[-2], 1), step):
-            block = np.asarray(values[..., start : start + step, :][..., index], float)
-            if self.skipped is not None:
-                block = fill_gaps(block, self.skipped[..., None, columns] > 0)
-            if not (finite := np.isfinite(block)).all():
-                for *problem, row, j in np.argwhere(~finite & needed)[:1]:
-                    place = f"row {start + row}" + "".join(f" in problem {i}" for i in problem)
-                    if self.skipped is not None:
-                        raise ValueError(
-                            f"No candidate answers at {place}, or one is inf. Drop it."
-                        )
-                    raise ValueError(
-                        f"Column {self.names[columns[j]]!r} has weight, but is not finite at "
-                        f'{place}. Fill it in, drop the row, or fit with missing="skip".'
-                    )
-            if self.bound is not None:
-                limit = np.asarray(self.bound)[..., None, None]
-                block = np.clip(block, -limit, limit)
-            if guard and self.guard:
-                block = tame(self.guard, block, columns)
-            yield block if finite.all() and needed.all() else np.where(needed, block, 0), columns
+    def _series_codes(self, table: Table, series: Data) -> np.ndarray | None:
+        """Each row's place among the series that were fitted, or -1 for a new one."""
+        if self.labels.series is None:
+            if series is not None:
+                raise ValueError(
+                    "This blend was fitted without series. Leave it out, or fit again."
+                )
+            return None
+        if series is None:
+            series = self.labels.columns.series
+            if series not in (table.keys or ()):
+                raise ValueError(
+                    "This blend was fitted with series, so predict needs series= too. A label that "
+                    "it has not seen gets the pooled blend."
+                )
+        shape = table.data.shape if isinstance(series, str) and table.keys else (table.rows,)
+        labels, codes = table.labels(series, shape, "series")
+        codes = np.atleast_2d(codes)[0]
+        if (codes < 0).any():
+            raise ValueError(f"series is blank at row {codes.argmin()}. Fix or drop that row.")
+        known = {label: i for i, label in enumerate(self.labels.series)}
+        return np.array([known.get(text, -1) for text in label_text(labels)], np.int32)[codes]
 
-    def predict(self, predictions: Any, *, series: Any = None, guard: bool = True) -> np.ndarray:
-        """Blends (rows, candidates) into (rows,) float64, or (rows, levels) for several quantiles.
+    def predict(self, predictions: Data, *, series: Data = None, guard: bool = True) -> Tensor:
+        """Blends (rows, candidates) into (rows,), or (rows, levels) for several quantiles.
+
+        A JAX array gives a JAX array on the same devices, and anything else float64 NumPy. It works
+        under `jit`, `vmap` and `grad`.
 
         Args:
             predictions: as in fitting. A frame's columns are matched by name if the blend has
@@ -130,135 +210,128 @@ class BaseBlend(Displayed):
             series: each row's series, or its column's name. A new series gets the pooled blend.
             guard: whether to clip wild candidates and keep to y's range, if the blend has a guard.
         """
-        table, parts = Table.read(predictions), []
-        if series is not None and self.offsets is None:
-            raise ValueError("This blend was fitted without series. Leave it out, or fit again.")
-        offsets, start = self.offsets and self.offsets.at(table, series), 0
-        for block, columns in self._blocks(table, guard):
-            result = self._blend(block, columns)
-            if offsets is not None:
-                result += offsets[..., start : (start := start + block.shape[-2])]
-            parts.append(confine(self.guard, result, block) if guard and self.guard else result)
-        result = np.concatenate(parts, axis=-1)
-        # Sorting crossed quantiles never raises their total pinball loss.
-        return result if self.levels is None else np.sort(result.T)
+        table = Table.read(predictions, as_tensor)
+        codes = self._series_codes(table, series)
+        narrowed = self._narrowed
+        if not guard:
+            unguarded = replace_layer(narrowed.model, Guarded, lambda layer: layer.model)
+            narrowed = narrowed._replace(model=unguarded)
+        blend = narrowed.answer(predicting.blended, *self._read(table), codes)[..., 0]
+        if self.labels.levels is not None:
+            # Sorting crossed quantiles never raises their total pinball loss.
+            blend = namespace(blend).sort(blend.mT)
+        return predicting.as_given(blend, predictions)
 
-    def predict_batches(self, batches: Iterable[Any], **options: Any) -> Iterator[np.ndarray]:
-        """`predict` on each batch of predictions in turn, with the same keywords."""
+    def predict_batches(
+        self, batches: Iterable[Data], *, series: str | None = None, guard: bool = True
+    ) -> Iterator[Tensor]:
+        """`predict` on each batch of predictions in turn."""
         for number, batch in enumerate(batches):
             try:
-                yield self.predict(batch, **options)
+                yield self.predict(batch, series=series, guard=guard)
             except (ValueError, TypeError) as error:
                 raise type(error)(f"Batch {number}: {error}") from None
 
-    def save(self, path: _storage.PathLike) -> None:
+    def save(self, path: PathLike) -> None:
         """Writes the blend as JSON, for `jaxagg.load`. A failed save leaves an old file whole."""
-        _storage.write(path, self.kind, vars(self))
+        from jaxagg.formats import blends
+
+        blends.write(path, self)
 
     def _listing(self) -> Listing:
-        weights, intercept = self._constant()
-        title = f"Blend by {self.method}: {len(self.used)} of {len(self.names)} candidates"
-        if weights.ndim == 2:
-            title += f", averaged here over {len(weights)} fits"
+        title = f"Blend by {self.method}"
+        header = ["candidate", self.weight_title, "own loss"]
+        if is_traced(self):
+            return Listing(f"{title}, being traced", header, [])
+        weights, intercept = jax.device_get(core(self.model))
+        title += f": {len(self.used)} of {len(self.names)} candidates"
+        if weights.ndim > 1:
+            title += f", averaged here over {intercept.size} fits"
         elif intercept:
             title += f", intercept {intercept:.6g}"
-        weight, loss = (np.atleast_2d(x).mean(axis=0) for x in (weights, self.losses))
-        order = np.argsort(-np.abs(weight), kind="stable")[: np.count_nonzero(weight)]
-        rows = [(self.names[j], f"{weight[j]:.4f}", loss[j]) for j in order]
+        weights = weights.reshape(-1, len(self.names)).mean(axis=0)
+        losses = np.reshape(self.losses, (-1, len(self.names))).mean(axis=0).tolist()
+        order = np.argsort(-np.abs(weights), stable=True)[: np.count_nonzero(weights)]
         return Listing(
-            title,
-            ["candidate", "weight" if self.kind == "blend" else "base weight", "own loss"],
-            rows,
+            title, header, [(self.names[j], f"{weights[j]:.4f}", losses[j]) for j in order]
         )
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@jax.tree_util.register_pytree_node_class
 class Blend(BaseBlend):
-    """Constant weights: on ordinary, complete rows, `predict(P)` is `P @ weights + intercept`.
+    """Constant weights: on ordinary, complete rows, `predict(P)` is `P @ weights + intercept`."""
 
-    For a batch or several quantile levels, every array has a leading axis of them.
+    weight_title = "weight"
 
-    Attributes:
-        weights: (candidates,).
-        intercept: a number.
-        names: the columns' names, or their positions as text.
-        named: whether `predict` matches a frame's columns by name.
-        method, loss: their names.
-        losses: each candidate's mean loss on the fitted rows; NaN for one that was left out.
-        details: the method's diagnostics, by name. With `max_models`, "path" is the loss by size.
-        bound: if given, candidates are clipped to [-bound, bound] first.
-        guard: what "auto" saw of the candidates' disagreement.
-        skipped: with `missing="skip"`, 1 for the candidates whose mean fills a row's gaps.
-        levels: the quantile levels, if there are several.
-        offsets: with `series`, what is added for each one.
-    """
+    @property
+    def weights(self) -> Tensor:
+        """(candidates,)."""
+        return core(self.model).weights
 
-    kind: ClassVar[str] = "blend"
-    weights: np.ndarray
-    intercept: Any
+    @property
+    def intercept(self) -> Tensor:
+        """A number."""
+        return _number(core(self.model).intercept)
 
-    def _constant(self) -> tuple[np.ndarray, Any]:
-        return self.weights, self.intercept
-
-    def weights_at(self, predictions: Any) -> np.ndarray:
+    def weights_at(self, predictions: Data) -> Tensor:
         """(rows, candidates): the same weights for every row, as `LocalBlend` would give them."""
-        rows = sum(block.shape[-2] for block, _ in self._blocks(Table.read(predictions), False))
-        return np.repeat(self.weights[..., None, :], rows, axis=-2)
+        values, _ = self._read(Table.read(predictions, as_tensor))
+        xp = namespace(values, self.weights)
+        return predicting.as_given(
+            xp.repeat(self.weights[..., None, :], values.shape[-2], -2), predictions
+        )
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@jax.tree_util.register_pytree_node_class
 class LocalBlend(BaseBlend):
-    """Weights that vary: `predict(P)` is `(weights_at(P) * P).sum(-1) + intercept_at(P)`.
+    """Weights that vary: `predict(P)` is `(weights_at(P) * P).sum(-1) + intercept_at(P)`."""
 
-    It has `Blend`'s other attributes. `base_weights` and `base_intercept` are the constant blend
-    that `variation` departs from.
-    """
+    weight_title = "base weight"
 
-    kind: ClassVar[str] = "local_blend"
-    base_weights: np.ndarray
-    base_intercept: Any
-    variation: Variation
+    @property
+    def base_weights(self) -> Tensor:
+        """(candidates,): the constant blend that `variation` departs from."""
+        return core(self.model).weights
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        vars(self)["variation"] = _record(Variation, self.variation)
-        if not all(np.isfinite(x).all() for x in self.variation):
-            raise ValueError("variation must be finite")
+    @property
+    def base_intercept(self) -> Tensor:
+        """That blend's intercept."""
+        return _number(core(self.model).intercept)
 
-    def _constant(self) -> tuple[np.ndarray, Any]:
-        return self.base_weights, self.base_intercept
+    @property
+    def variation(self) -> Variation:
+        """How the weights depart from the constant ones."""
+        layer = find(self.model, Varying)
+        assert layer is not None
+        return layer.variation
 
-    def _needed(self) -> np.ndarray:
-        return (
-            (self.base_weights != 0)
-            | (self.variation.sizes > 0)
-            | self.variation.transfers.any(axis=-2)
-        )
+    def _coefficients(self, predictions: Data) -> Tensor:
+        table = Table.read(predictions, as_tensor)
+        return self._narrowed.answer(predicting.coefficients, *self._read(table), None)
 
-    def _vary(self, values: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        per_candidate = ("sizes", "priors", "slopes", "transfers")
-        variation = self.variation._replace(
-            **{k: getattr(self.variation, k)[..., columns] for k in per_candidate}
-        )
-        arguments = variation, self.base_weights[..., columns], self.base_intercept, values
-        if values.ndim == 2:
-            return vary(*arguments)
-        found = (vary(*jax.tree.map(lambda x, i=i: x[i], arguments)) for i in range(len(values)))
-        return jax.tree.map(lambda *x: np.stack(x), *found)
-
-    def _blend(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        weights, intercept = self._vary(values, columns)
-        return np.vecdot(weights, values) + intercept
-
-    def weights_at(self, predictions: Any) -> np.ndarray:
+    def weights_at(self, predictions: Data) -> Tensor:
         """(rows, candidates): each row's weights."""
-        parts = []
-        for block, columns in self._blocks(Table.read(predictions), True):
-            parts.append(np.zeros((*block.shape[:-1], len(self.names))))
-            parts[-1][..., columns] = self._vary(block, columns)[0]
-        return np.concatenate(parts, axis=-2)
+        found = self._coefficients(predictions)[..., :-1]
+        zeros = namespace(found).zeros((*found.shape[:-1], len(self.names)), found.dtype)
+        return predicting.as_given(put(zeros, (..., self._narrowed.columns), found), predictions)
 
-    def intercept_at(self, predictions: Any) -> np.ndarray:
+    def intercept_at(self, predictions: Data) -> Tensor:
         """(rows,): each row's intercept."""
-        blocks = self._blocks(Table.read(predictions), True)
-        return np.concatenate([self._vary(*block)[1] for block in blocks], axis=-1)
+        return predicting.as_given(self._coefficients(predictions)[..., -1], predictions)
+
+
+def _frozen(values: Tensor) -> Tensor:
+    """A read-only float64 copy of anything but a tracer."""
+    if isinstance(values, jax.Array):
+        return values
+    array = np.array(values, float)
+    array.flags.writeable = False
+    return array
+
+
+def make_blend(
+    model: Model, losses: Tensor, details: Mapping[str, Tensor], labels: Labels
+) -> Blend | LocalBlend:
+    """The result that users get: a `Blend`, or a `LocalBlend` if the weights vary."""
+    kind = Blend if find(model, Varying) is None else LocalBlend
+    return kind.tree_unflatten(labels, jax.tree.map(_frozen, (model, losses, dict(details))))

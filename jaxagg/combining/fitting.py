@@ -1,141 +1,137 @@
-"""Fits a request to inputs that are in memory."""
+"""Fits a request to one vetted problem. It is an array program, for the host or for a device."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
-import jax
 import numpy as np
 
-from jaxagg import _host, losses, methods
-from jaxagg._tables import label_text
-from jaxagg.combining import gaps
-from jaxagg.combining.blend import Blend, LocalBlend
-from jaxagg.combining.inputs import Inputs
-from jaxagg.combining.series import Offsets, fit_series
-from jaxagg.combining.vetting import vet
-from jaxagg.methods.problem import Fit, Options
-from jaxagg.methods.tiles import TILE_BYTES
+from jaxagg._arrays import Tensor, map_items, masked, masked_quantiles, namespace
+from jaxagg._host import warn
+from jaxagg._numerics import NORMAL_MEDIAN
+from jaxagg.combining.findings import Findings, Reporter
+from jaxagg.combining.gaps import share_silent_weight
+from jaxagg.combining.inputs import Arrays
+from jaxagg.combining.request import Request
+from jaxagg.combining.series import in_own_units, runs_away, with_offsets
+from jaxagg.combining.vetting import Vetted
+from jaxagg.losses import Huber, Loss, Pinball, Squared
+from jaxagg.methods.auto import UNBOUNDED
+from jaxagg.methods.base import Notice, Task, revisit
+from jaxagg.mixing.offsets import Series
+from jaxagg.models import GapFilled, Guard, Guarded, Model, needed
+from jaxagg.sources.base import Source, usable
+from jaxagg.sources.rows import Rows
+from jaxagg.sources.summary import SAMPLE_ROWS, draw_rows
+
+HUBER_WIDTH = 1.345  # In sds. It is 95% efficient for normal errors.
+UNDEFINED = Notice("The loss is NaN or infinite for every candidate. Check its domain.", True)
 
 
-class Request(NamedTuple):
-    """The checked settings of one call."""
+class Outcome(NamedTuple):
+    """A finished fit. Several levels, or a batch, add a leading axis to every array."""
 
-    method: methods.Method
-    options: Options
-    skip: bool
-
-    def why_not_one_pass(self) -> str:
-        """Why second moments are not enough for this request, or nothing if they are."""
-        if "batches" not in self.method.honours:
-            return f"The method {self.method.name!r} goes back over the rows."
-        if self.options.series:
-            return "Offsets by series need the residuals of a finished fit."
-        return "Only squared loss follows from moments." * (self.options.loss != losses.Squared())
+    model: Model
+    losses: Tensor  # (candidates,): NaN for those that were left out, or leave the loss's domain.
+    details: Mapping[str, Tensor]
+    notices: Mapping[Notice, Tensor]
 
 
-class Found(NamedTuple):
-    """A fit and what goes with it, each with a leading axis of problems."""
+def settle_loss(loss: Loss, source: Source) -> Loss:
+    """Gives Huber's loss its default width, from the best candidate's errors."""
+    if not (isinstance(loss, Huber) and loss.delta is None):
+        return loss
+    rows = revisit(source)
+    xp = namespace(rows.target)
+    best = xp.arange(len(rows.mean_squares)) == rows.mean_squares.argmin()
+    sampled, is_real = draw_rows(rows.counted, SAMPLE_ROWS)
+    errors = rows.errors_of(best.astype(rows.mean_squares.dtype))[sampled]
+    sd = masked_quantiles(abs(errors), is_real, 0.5)[0] / NORMAL_MEDIAN
+    sd = xp.where(sd > 0, sd, xp.sqrt(rows.mean_squares.min() + 1e-20))
+    return Huber.unchecked(HUBER_WIDTH * sd / rows.units.scale)
 
-    fit: Fit
-    scores: np.ndarray
-    skipped: np.ndarray | None = None
-    offsets: np.ndarray | None = None
+
+def mean_losses(loss: Loss, source: Source) -> Tensor:
+    """(candidates,): each one's mean loss in y's units, or infinity."""
+    if isinstance(loss, Squared):
+        return source.mean_squares / source.units.scale / source.units.scale
+    losses = revisit(source).mean_losses(loss)
+    return masked(losses, usable(source) & namespace(losses).isfinite(losses), np.inf)
 
 
-def check_request(
-    method: Any, loss: Any, max_models: Any, missing: str, seed: int, **wanted: bool
-) -> Request:
-    """Refuses settings that are malformed, or that the method would have to ignore."""
-    chosen, loss = methods.resolve(method), losses.resolve(loss)
-    _host.check_count("seed", seed, 0, 2**63 - 1)
-    if missing not in ("raise", "skip"):
-        raise ValueError(f'missing must be "raise" or "skip", not {missing!r}.')
-    if max_models is not None:
-        _host.check_count("max_models", max_models, 1, 10**6)
-        if missing == "skip":
-            raise ValueError(
-                'missing="skip" fills gaps from all candidates, so it excludes max_models.'
-            )
-    wanted |= {"loss": loss != losses.Squared(), "max_models": max_models is not None}
-    for option in (name for name, on in wanted.items() if on and name not in chosen.honours):
-        able = [name for name, kind in methods.REGISTRY.items() if option in kind.honours]
-        raise ValueError(
-            f"The method {chosen.name!r} cannot honour {option}. These can: {', '.join(able)}."
+def _task(source: Source, request: Request, loss: Loss) -> Task:
+    loss = settle_loss(loss, source)
+    losses = mean_losses(loss, source)
+    return Task(loss, losses, request.seed, request.max_models, request.has_series)
+
+
+def _finish(model: Model, vetted: Vetted, request: Request) -> Model:
+    """Wraps a model in its guard, and in what fills its gaps."""
+    if request.method.guard:
+        ranges = vetted.source.ranges(needed(model))
+        model = Guarded(model, Guard.fit(model, vetted.source.units.centre, *ranges))
+    if vetted.merit is not None:
+        model = GapFilled(model, vetted.merit)
+    return model
+
+
+class _Pooled(NamedTuple):
+    """The rows of several series, each in units of its own error."""
+
+    source: Rows
+    series: Series
+
+
+def _fit(vetted: Vetted, request: Request, loss: Loss, pooled: _Pooled | None) -> Outcome:
+    own = _task(vetted.source, request, loss)
+    source = vetted.source if pooled is None else pooled.source
+    task = own if pooled is None else _task(source, request, loss)
+    model, details, notices = request.method.fit(source, task)
+    if vetted.merit is not None:
+        model = share_silent_weight(model, vetted.is_silent, vetted.merit)
+    if pooled is not None:
+        if not task.is_squared and UNBOUNDED not in notices:
+            notices = {**notices, UNBOUNDED: runs_away(pooled.source, task.loss, model)}
+        model = with_offsets(model, revisit(vetted.source), pooled.series, task.loss)
+    is_defined = own.losses < np.inf
+    if not own.is_squared:
+        notices = {UNDEFINED: ~is_defined.any(), **notices}
+    losses = masked(own.losses, is_defined, np.nan)
+    return Outcome(_finish(model, vetted, request), losses, details, notices)
+
+
+def fit_vetted(vetted: Vetted, request: Request, arrays: Arrays | None = None) -> Outcome:
+    """Fits a problem, at each of its levels. `arrays` has any series and levels."""
+    if arrays is None:
+        return _fit(vetted, request, request.loss, None)
+    pooled = None
+    if arrays.series is not None:
+        rows = revisit(vetted.source)
+        series = Series.of(arrays.series, rows.target.weight, arrays.series_count)
+        pooled = _Pooled(in_own_units(rows, series), series)
+    if arrays.levels is None:
+        return _fit(vetted, request, request.loss, pooled)
+
+    def at_level(level: Tensor) -> Outcome:
+        return _fit(vetted, request, Pinball.unchecked(level), pooled)
+
+    if arrays.levels.ndim == 0:
+        return at_level(arrays.levels)
+    return map_items(at_level, arrays.levels)
+
+
+def report(outcome: Outcome, findings: Findings, reporter: Reporter, quiet: bool = False) -> None:
+    """Raises what a concrete fit found fatal, and unless `quiet` warns of the rest."""
+    applying = [notice for notice, applies in outcome.notices.items() if applies.any()]
+    fatal = [notice for notice in applying if notice.is_fatal]
+    if fatal:
+        raise ValueError((UNDEFINED if UNDEFINED in fatal else fatal[0]).message)
+    if quiet:
+        return
+    reporter.warn(findings)
+    if UNDEFINED in outcome.notices:
+        reporter.warn_of(
+            np.isnan(outcome.losses) & ~findings.is_excluded,
+            "the loss is NaN or infinite in some row. Only blends that avoid that give it weight.",
         )
-    return Request(
-        chosen, Options(loss, max_models, wanted.get("series", False), int(seed)), missing == "skip"
-    )
-
-
-def _fit_part(inputs: Inputs, request: Request) -> Found:
-    problem, offsets = vet(inputs, request.options, request.skip), None
-    if request.options.series:
-        fit, offsets = fit_series(inputs, problem, request.method, request.options)
-    else:
-        fit = request.method.fit(problem)
-    if not request.skip:
-        return Found(fit, problem.scores, None, offsets)
-    silent = np.isnan(inputs.predictions).all(axis=1, where=problem.tiles.weight[..., None] > 0)
-    weights = gaps.share_among_all(fit.weights, silent, problem.usable)
-    return Found(fit._replace(weights=weights), problem.scores, problem.usable, offsets)
-
-
-def _fit_batch(inputs: Inputs, request: Request) -> Found:
-    """Fits a large batch in equal parts, to bound memory. The last overlaps to keep its shape."""
-    problems = len(inputs.y)
-    size = -(-problems // min(problems, -(-inputs.predictions.nbytes // TILE_BYTES)))
-
-    def fit_from(start: int) -> Found:
-        first = min(start, problems - size)
-        part = replace(inputs.take(slice(first, first + size)), first=first)
-        return jax.tree.map(lambda x: x[start - first :], _fit_part(part, request))
-
-    return _joined(list(_host.threaded(fit_from, range(0, problems, size))))
-
-
-def _joined(parts: list[Found]) -> Found:
-    return jax.tree.map(lambda *x: np.concatenate(x), *parts)
-
-
-def as_blend(found: Found, inputs: Inputs, request: Request) -> Any:
-    """The result that users get: a `Blend`, or a `LocalBlend` if the weights vary."""
-    levels = losses.levels_of(request.options.loss)
-    if not inputs.batched and levels is None:
-        found = jax.tree.map(lambda x: x[0], found)
-    fit, labels = found.fit, tuple(label_text(inputs.series_labels))
-    intercept = np.zeros(fit.weights.shape[:-1]) if fit.intercept is None else fit.intercept
-    shared: dict[str, Any] = {
-        "names": inputs.names,
-        "named": inputs.named,
-        "method": request.method.name,
-        "loss": repr(request.options.loss),
-        "losses": np.where(np.isfinite(found.scores), found.scores, np.nan),
-        "details": fit.details,
-        "bound": fit.bound,
-        "guard": fit.guard,
-        "skipped": found.skipped,
-        "levels": levels,
-        "offsets": None
-        if found.offsets is None
-        else Offsets(labels, found.offsets, inputs.series_column),
-    }
-    if fit.variation is None:
-        return Blend(weights=fit.weights, intercept=intercept, **shared)
-    return LocalBlend(
-        base_weights=fit.weights, base_intercept=intercept, variation=fit.variation, **shared
-    )
-
-
-def fit_blend(inputs: Inputs, request: Request) -> Any:
-    """Fits checked inputs."""
-    levels = losses.levels_of(request.options.loss)
-    with _host.full_precision():
-        if levels is None:
-            return as_blend(_fit_batch(inputs, request), inputs, request)
-        parts = []
-        for i, level in enumerate(levels):
-            part = replace(inputs.take(slice(i, i + 1)), first=i) if inputs.batched else inputs
-            options = request.options._replace(loss=losses.Pinball(level))
-            quiet = inputs.quiet or (i > 0 and not inputs.batched)
-            parts.append(_fit_part(replace(part, quiet=quiet), request._replace(options=options)))
-    return as_blend(_joined(parts), inputs, request)
+    for notice in applying:
+        warn(notice.message)

@@ -1,58 +1,116 @@
 """The front door for combining."""
 
-from typing import Any
+from typing import Literal, overload
 
-import jax
 import numpy as np
 
-from jaxagg import losses, methods
-from jaxagg.combining.fitting import check_request, fit_blend
-from jaxagg.combining.inputs import read_inputs
-from jaxagg.combining.streaming import combine_blocks
-from jaxagg.methods.shards import Shards
+from jaxagg import _host, losses, methods
+from jaxagg._devices import is_traced
+from jaxagg._tables import Data, label_text
+from jaxagg.combining.blend import BaseBlend, Blend, Labels, LocalBlend, make_blend
+from jaxagg.combining.findings import Reporter
+from jaxagg.combining.fitting import report
+from jaxagg.combining.inputs import Inputs, Roles, read_inputs
+from jaxagg.combining.request import LossLike, MethodLike, Request, Seed, check_request
+from jaxagg.combining.running import fit_concrete, fit_traced
+from jaxagg.combining.streaming import combine_memmap, is_tall_memmap
+from jaxagg.sources.splits import Independent, Splits, Timed
 
-TALL_ROWS, TALL_COLUMNS = 2**20, 1024
+Missing = Literal["raise", "skip"]
 
 
-def _is_tall_memmap(predictions: Any) -> bool:
-    """Whether one pass is better than screening, which rereads the file and keeps data by row."""
-    is_matrix = isinstance(predictions, np.memmap) and predictions.ndim == 2
-    return is_matrix and len(predictions) > TALL_ROWS and predictions.shape[1] <= TALL_COLUMNS
+def _check_splittable(splits: Splits, method: methods.Method) -> None:
+    if isinstance(splits, Independent) or splits.unit.any(axis=-1).all() or not method.splits_rows:
+        return
+    # Cross-fitting can do without a held-out group, but ARM's two stages cannot.
+    if isinstance(splits, Timed) or "moments" not in method.honours:
+        raise ValueError(
+            "The rows cannot be split: they are one group, or one time, or every cut in time "
+            "parts a group. Leave out groups or time."
+        )
+
+
+def fit_blend(inputs: Inputs, request: Request, quiet: bool = False) -> Blend | LocalBlend:
+    """Fits inputs that have been read. If `quiet`, it gives no warnings."""
+    arrays = inputs.arrays()
+    _check_splittable(arrays.splits, request.method)
+    series = None if inputs.series is None else tuple(label_text(inputs.series.labels))
+    labels = Labels.of(inputs.columns, request, series)
+    if is_traced(arrays, request):
+        outcome = fit_traced(arrays, request)
+        return make_blend(outcome.model, outcome.losses, outcome.details, labels)
+    reporter = Reporter(inputs.columns.names, inputs.index, inputs.batched)
+    with _host.full_precision(), np.errstate(all="ignore"):
+        outcome, findings = fit_concrete(arrays, request, reporter)
+    report(outcome, findings, reporter, quiet)
+    return make_blend(outcome.model, outcome.losses, outcome.details, labels)
+
+
+@overload
+def combine(  # type: ignore[overload-overlap]
+    predictions: Data,
+    y: Data,
+    method: Literal["local"] | methods.Local,
+    *,
+    sample_weight: Data = None,
+    groups: Data = None,
+    time: Data = None,
+    missing: Missing = "raise",
+    seed: Seed = 0,
+) -> LocalBlend: ...
+
+
+@overload
+def combine(
+    predictions: Data,
+    y: Data,
+    method: MethodLike = "auto",
+    *,
+    loss: LossLike = "squared",
+    sample_weight: Data = None,
+    groups: Data = None,
+    time: Data = None,
+    series: Data = None,
+    max_models: int | None = None,
+    missing: Missing = "raise",
+    seed: Seed = 0,
+) -> Blend: ...
 
 
 def combine(
-    predictions: Any,
-    y: Any,
-    method: str | methods.Method = "auto",
+    predictions: Data,
+    y: Data,
+    method: MethodLike = "auto",
     *,
-    loss: Any = "squared",
-    sample_weight: Any = None,
-    groups: Any = None,
-    time: Any = None,
-    series: Any = None,
+    loss: LossLike = "squared",
+    sample_weight: Data = None,
+    groups: Data = None,
+    time: Data = None,
+    series: Data = None,
     max_models: int | None = None,
-    missing: str = "raise",
-    seed: int = 0,
-) -> Any:
+    missing: Missing = "raise",
+    seed: Seed = 0,
+) -> BaseBlend:
     """Finds weights that blend held-out predictions into a better one.
 
     `y`, `sample_weight`, `groups`, `time` and `series` are a value per row, or a column's name.
-    A setting that the method cannot honour is refused.
+    A setting that the method cannot honour is refused. It works under `jit` and `vmap`, where
+    data that it would refuse gives NaN weights.
 
     Args:
-        predictions: (rows, candidates), held out or out-of-fold: an array, a pandas, polars or
-            Arrow table, or a dict of columns. (problems, rows, candidates) is a batch.
+        predictions: (rows, candidates), held out or out-of-fold: an array, a pandas, polars,
+            Arrow or xarray table, or a dict of columns. (problems, rows, candidates) is a batch.
         y: (rows,), or (problems, rows) for a batch.
         method: a name, or a configured object from `jaxagg.methods`.
         loss: "squared", "absolute", "huber", "pinball", an object from `jaxagg.losses`, or an
             elementwise JAX function of (predictions, y). With several pinball levels, the
-            predictions may be (levels, rows, candidates).
+            predictions may be (levels, rows, candidates), or a list with a frame for each.
         sample_weight: not negative. Rows of weight 0 are left out.
         groups: labels of rows that no split may part.
         time: dates or numbers. Splits then never look ahead, whatever the order of the rows.
         series: labels of series that share the weights, and get an offset each.
         max_models: the most candidates that may get weight.
-        missing: "skip" fills each gap with its row's mean, here and at `predict`.
+        missing: "skip" fills each gap from its row's good candidates, here and at `predict`.
         seed: the same seed gives the same result.
 
     Returns:
@@ -65,19 +123,8 @@ def combine(
     low        0.7500         1
     high       0.2500         9
     """
-    request = check_request(method, loss, max_models, missing, seed, series=series is not None)
-    roles = {"y": y, "sample_weight": sample_weight, "groups": groups, "time": time}
-    spans_hosts = isinstance(predictions, jax.Array) and not predictions.is_fully_addressable
-    if spans_hosts or (
-        _is_tall_memmap(predictions) and time is None and not request.why_not_one_pass()
-    ):
-        return combine_blocks(predictions, request, **roles)
-    if (shards := Shards.of(predictions)) is not None:
-        reason = request.why_not_one_pass() or 'missing="skip" rewrites the rows.' * request.skip
-        if reason and len(shards.blocks) > 1:
-            raise ValueError(
-                f"{reason} Sharded rows are never gathered: pass np.asarray(predictions)."
-            )
-        predictions = np.asarray(predictions) if reason else predictions
-    levels = losses.levels_of(request.options.loss)
-    return fit_blend(read_inputs(predictions, **roles, series=series, levels=levels), request)
+    request = check_request(method, loss, max_models, missing, seed, series is not None)
+    roles = Roles(y, sample_weight, groups, time, series)
+    if is_tall_memmap(predictions, roles, request):
+        return combine_memmap(predictions, roles, request)
+    return fit_blend(read_inputs(predictions, roles, losses.levels_of(request.loss)), request)

@@ -1,52 +1,129 @@
-"""Reads the arguments of `combine`."""
+"""Reads the data arguments of `combine`, and checks their types and shapes."""
 
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
+import jax
 import numpy as np
 
-from jaxagg._tables import Table, label_text
-from jaxagg.methods.shards import Shards
+from jaxagg._arrays import Tensor, namespace, stack
+from jaxagg._host import warn
+from jaxagg._tables import Data, Table, as_tensor, label_text
+from jaxagg.combining.keys import named_like_keys
+from jaxagg.sources.splits import Independent, Splits, plan_splits
+
+
+class Roles(NamedTuple):
+    """The arguments that give a value for each row, or name a column."""
+
+    y: Data
+    sample_weight: Data = None
+    groups: Data = None
+    time: Data = None
+    series: Data = None
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Arrays:
+    """One problem as arrays, not yet checked for gaps. A batch adds a leading axis to them all."""
+
+    predictions: Tensor
+    y: Tensor
+    weight: Tensor | None
+    is_blank: dict[str, Tensor]  # By role: the rows that lack their label.
+    splits: Splits
+    series: Tensor | None  # (rows,): places among the labels.
+    levels: Tensor | None  # One quantile level, or several that share the predictions.
+    key_names: Tensor  # (candidates,): which are named like an id, a fold or a horizon.
+    series_count: int = field(metadata={"static": True})
+
+
+class Coded(NamedTuple):
+    """Sorted distinct labels, and each row's place among them, or -1 for a blank."""
+
+    labels: np.ndarray
+    codes: np.ndarray
+
+
+class Columns(NamedTuple):
+    """What the columns of the input are called."""
+
+    names: tuple[str, ...]  # Of the candidates, or their positions as text.
+    named: bool
+    others: tuple[str, ...] = ()  # The columns that had another role.
+    series: str | None = None  # The one that held the series.
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """The user's data as arrays with a leading axis of problems, not yet checked for gaps."""
+    """The user's data. Values for each row have the shape of `y`."""
 
-    predictions: Any  # An array, or `Shards`.
-    y: np.ndarray
-    names: tuple[str, ...]
-    named: bool
-    weight: np.ndarray | None = None
-    groups: np.ndarray | None = None  # Hashes of the labels, with -1 for a blank.
-    time: np.ndarray | None = None  # Places in `time_labels`, likewise.
-    series: np.ndarray | None = None  # Places in `series_labels`, likewise.
-    time_labels: Any = None
-    series_labels: Any = field(default_factory=lambda: np.array([]))
-    series_column: str | None = None
-    batched: bool = False
-    index: Any = None
-    first: int = 0  # The number of the first problem, when these are part of a batch.
-    quiet: bool = False  # Whether the warnings about these columns have been given.
+    predictions: Tensor
+    y: Tensor
+    weight: Tensor | None
+    groups: np.ndarray | None  # Hashes of the labels, with -1 for a blank.
+    time: Coded | None
+    series: Coded | None
+    levels: Sequence[float] | None
+    columns: Columns
+    index: Data | None
 
-    def take(self, index: Any) -> "Inputs":
-        """Indexes every array by problem, and perhaps by row."""
-        per_row = ("predictions", "y", "weight", "groups", "time", "series")
-        return replace(self, **{k: v[index] for k in per_row if (v := vars(self)[k]) is not None})
+    @property
+    def batched(self) -> bool:
+        """Whether there is a leading axis of problems, or of levels."""
+        return self.predictions.ndim == 3
 
-    def place(self, problem: int, row: int | None = None) -> str:
-        """Where a value is, for a message."""
-        words = [] if row is None else [f" at row {row}"]
-        if row is not None and self.index is not None and str(self.index[row]) != str(row):
-            words.append(f" (index {self.index[row]})")
-        return "".join(words) + f" in problem {self.first + problem}" * self.batched
+    def _codes(self) -> dict[str, np.ndarray]:
+        codes = {
+            "groups": self.groups,
+            "time": self.time and self.time.codes,
+            "series": self.series and self.series.codes,
+        }
+        return {role: values for role, values in codes.items() if values is not None}
+
+    def _splits(self, problem: int | slice) -> Splits:
+        codes = {role: values[problem] for role, values in self._codes().items()}
+        if not codes:
+            return Independent()
+        counted = np.all([values >= 0 for values in codes.values()], axis=0)
+        if isinstance(self.weight, np.ndarray):
+            counted &= self.weight[problem] != 0
+        if "groups" in codes or "time" in codes:
+            return plan_splits(codes.get("groups"), codes.get("time"), counted)
+        # Failing groups or time, whole series are held out, if there are several.
+        assert self.series is not None
+        several = len(self.series.labels) > 1
+        return plan_splits(codes["series"] if several else None, None, counted)
+
+    def arrays(self) -> Arrays:
+        """What a fit needs, as a pytree."""
+        codes = self._codes()
+        key_names = named_like_keys(self.columns.names)
+        if not self.batched:
+            splits = self._splits(slice(None))
+        elif codes:
+            splits = stack([self._splits(problem) for problem in range(len(self.y))])
+        else:
+            splits = Independent(np.zeros(len(self.y), int))
+        return Arrays(
+            predictions=self.predictions,
+            y=self.y,
+            weight=self.weight,
+            is_blank={role: values < 0 for role, values in codes.items()},
+            splits=splits,
+            series=None if self.series is None else self.series.codes.clip(0),
+            levels=None if self.levels is None else np.array(self.levels),
+            key_names=np.broadcast_to(key_names, (*self.y.shape[:-1], len(key_names))),
+            series_count=0 if self.series is None else len(self.series.labels),
+        )
 
 
-def read_time(table: Table, time: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The times and each row's rank. Text is taken only where sorting it cannot mislead."""
+def _read_time(table: Table, time: Data, shape: tuple[int, ...]) -> Coded:
+    """Text is taken only where sorting it cannot mislead."""
     labels, ranks = table.labels(time, shape, "time")
     if len(labels) and isinstance(labels[0], str | bytes):
         patterns = {re.sub(r"\d", "0", str(label)) for label in labels}
@@ -55,69 +132,80 @@ def read_time(table: Table, time: Any, shape: tuple[int, ...]) -> tuple[np.ndarr
                 f"time holds text such as {str(labels[-1])!r}, whose order is ambiguous. "
                 "Convert it to dates or numbers."
             )
-    return labels, ranks
+    return Coded(labels, ranks)
 
 
-def _read_groups(table: Table, groups: Any, shape: tuple[int, ...]) -> np.ndarray:
+def _read_groups(table: Table, groups: Data, shape: tuple[int, ...]) -> np.ndarray:
     """Codes that depend on the label alone, so that batches agree on them."""
     labels, codes = table.labels(groups, shape, "groups")
-    return np.array([*(zlib.crc32(text.encode()) for text in label_text(labels)), -1])[codes]
+    hashes = [zlib.crc32(text.encode()) for text in label_text(labels)]
+    return np.array([*hashes, -1])[codes]
 
 
-def read_inputs(
-    predictions: Any,
-    y: Any,
-    sample_weight: Any = None,
-    groups: Any = None,
-    time: Any = None,
-    series: Any = None,
-    levels: Sequence[float] | None = None,
-) -> Inputs:
-    """Splits the named columns from the candidates, and checks types and shapes."""
-    table = Table.read(predictions)
-    roles = {
-        "y": y,
-        "sample_weight": sample_weight,
-        "groups": groups,
-        "time": time,
-        "series": series,
-    }
-    names = table.names_without(roles)
-    shards = Shards.of(predictions)
-    values: Any = shards or table.numbers(names, "predictions")
-    if len(values.shape) not in (2, 3) or 0 in values.shape:
+def _read_shared_y(table: Table, y: Data, shape: tuple[int, ...]) -> Tensor:
+    """The one y of several quantile levels that each have their own predictions."""
+    if not table.is_aligned:
+        raise ValueError(
+            "The levels' frames have different pandas indexes. Align them with .reindex, or match "
+            "them by position with .reset_index(drop=True)."
+        )
+    if not isinstance(y, str):
+        values = table.per_row(y, shape[-1:], "y")
+        return namespace(values).broadcast_to(values, shape)
+    values = table.per_row(y, shape, "y")
+    if not all(np.array_equal(row, values[0], equal_nan=True) for row in values):
+        raise ValueError(f"The levels' frames disagree on {y!r}. Put their rows in one order.")
+    return values
+
+
+def _check_batch(shape: tuple[int, ...], levels: Sequence[float] | None, roles: Roles) -> None:
+    problems, rows, size = shape
+    if levels is not None:
+        if problems != len(levels):
+            raise ValueError(f"Expected ({len(levels)} levels, rows, candidates), not {shape}.")
+        return
+    if roles.series is not None:
+        raise ValueError("series pools the rows of one problem. Stack the batch into long form.")
+    if rows < 32 and problems >= 5 * rows:
+        warn(
+            f"predictions of shape {shape} are read as {problems:,} separate problems of {rows} "
+            f"rows each. If they are {problems:,} rows of {rows} targets from {size} models, pass "
+            "predictions.transpose(1, 0, 2) and y.T."
+        )
+
+
+def read_inputs(predictions: Data, roles: Roles, levels: Sequence[float] | None = None) -> Inputs:
+    """Parts the candidates from the columns that have a role. Device arrays stay where they are."""
+    table = Table.read(predictions, as_tensor)
+    names = table.names_without(roles._asdict())
+    values = table.numbers(names, "predictions")
+    if values.ndim not in (2, 3) or 0 in values.shape:
         raise ValueError(
             "predictions must be (rows, candidates) or (problems, rows, candidates), with at "
             f"least one of each, but has shape {values.shape}."
         )
-    shape = values.shape[1:2] if shards else values.shape[:-1]
-    batched = len(shape) == 2
-    if batched and levels is not None and len(values) != len(levels):
-        raise ValueError(f"Expected ({len(levels)} levels, rows, candidates), not {values.shape}.")
-    if batched and levels is None and series is not None:
-        raise ValueError("series pools the rows of one problem. Stack the batch into long form.")
-    target = table.per_row(y, shape if levels is None else shape[-1:], "y").astype(
-        float, copy=False
-    )
-    labels, codes = (
-        (np.array([]), None) if series is None else table.labels(series, shape, "series")
-    )
-    times, ranks = (None, None) if time is None else read_time(table, time, shape)
-    inputs = Inputs(
-        predictions=values,
-        y=np.broadcast_to(target, shape),
-        weight=None
-        if sample_weight is None
-        else table.per_row(sample_weight, shape, "sample_weight"),
-        groups=None if groups is None else _read_groups(table, groups, shape),
-        time=ranks,
-        time_labels=times,
-        series=codes,
-        series_labels=labels,
-        series_column=series if isinstance(series, str) else None,
+    shape = values.shape[:-1]
+    if values.ndim == 3 and levels is not None:
+        _check_batch(values.shape, levels, roles)
+        y = _read_shared_y(table, roles.y, shape)
+    else:
+        y = table.per_row(roles.y, shape, "y")
+        if values.ndim == 3:
+            _check_batch(values.shape, levels, roles)
+
+    weight = groups = time = series = None
+    if roles.sample_weight is not None:
+        weight = table.per_row(roles.sample_weight, shape, "sample_weight")
+    if roles.groups is not None:
+        groups = _read_groups(table, roles.groups, shape)
+    if roles.time is not None:
+        time = _read_time(table, roles.time, shape)
+    if roles.series is not None:
+        series = Coded(*table.labels(roles.series, shape, "series"))
+    columns = Columns(
         names=tuple(names or map(str, range(values.shape[-1]))),
         named=names is not None,
-        batched=batched,
-        index=table.index,
+        others=tuple(role for role in roles if isinstance(role, str)),
+        series=roles.series if isinstance(roles.series, str) else None,
     )
-    return inputs if batched else inputs.take(None)
+    return Inputs(values, y, weight, groups, time, series, levels, columns, table.index)

@@ -1,107 +1,72 @@
-"""Many series in one blend: pooled weights, and an offset for each series shrunk towards 0."""
+"""Many series in one blend: pooled weights, each series in units of its own error, and offsets."""
 
-from typing import Any, NamedTuple
+from functools import partial
 
-import numpy as np
-
-from jaxagg import _host
-from jaxagg._tables import Table, label_text
-from jaxagg.combining.inputs import Inputs
-from jaxagg.combining.vetting import settle_loss
-from jaxagg.methods.problem import Fit, Method, Options, Problem
-
-NEWTON_STEPS = 6  # For offsets under a loss other than squared error.
-
-
-class Offsets(NamedTuple):
-    """Each series' label as text, its offset, and the name of the column that held the labels."""
-
-    labels: tuple[str, ...]
-    values: np.ndarray  # (series,), or (levels, series).
-    column: str | None
-
-    @classmethod
-    def restore(cls, labels: Any, values: Any, column: str | None) -> "Offsets":
-        """Checks what was fitted or saved."""
-        values = np.array(values, float)
-        if values.shape[-1:] != (len(labels),) or not np.isfinite(values).all():
-            raise ValueError("offsets must be finite, with one for each series")
-        return cls(tuple(labels), values, column)
-
-    def at(self, table: Table, series: Any) -> np.ndarray:
-        """Each row's offset: 0 for a series that was not seen."""
-        if series is None and self.column not in (table.keys or ()):
-            raise ValueError(
-                "This blend was fitted with series, so predict needs series= too. A label that "
-                "it has not seen gets the pooled blend."
-            )
-        labels, codes = table.labels(
-            self.column if series is None else series, (table.rows,), "series"
-        )
-        if (codes < 0).any():
-            raise ValueError(f"series is blank at row {codes.argmin()}. Fix or drop that row.")
-        known = {label: i for i, label in enumerate(self.labels)}
-        places = np.array([known.get(text, -1) for text in label_text(labels)], int)
-        return np.where(places >= 0, self.values[..., places], 0)[..., codes]
+from jaxagg._arrays import Tensor, masked, masked_quantiles, namespace, where_set
+from jaxagg.losses import Loss, Squared
+from jaxagg.mixing.objective import Objective, best_shift, is_unbounded
+from jaxagg.mixing.offsets import Series, fit_offsets
+from jaxagg.models import Linear, Model, WithOffsets, core, replace_layer
+from jaxagg.models.offsets import row_traits
+from jaxagg.sources.base import usable
+from jaxagg.sources.rows import Rows, Target
+from jaxagg.sources.splits import Timed
 
 
-def _error_scales(problem: Problem, codes: np.ndarray) -> np.ndarray:
-    """Each series' weighted mean of its rows' median absolute error."""
-    tiles, usable = problem.tiles, problem.usable[0]
-    errors = (
-        np.abs(tiles.predictions[0, rows][:, usable] - tiles.y[0, rows, None])
-        for rows in tiles.spans
-    )
-    typical = np.concatenate([np.sort(block)[:, usable.sum() // 2] for block in errors])
-    weight, totals = tiles.weight[0], np.bincount(codes, tiles.weight[0])
-    scales = np.bincount(codes, weight * np.where(weight > 0, typical, 0)) / np.where(
-        totals > 0, totals, 1
-    )
+def in_own_units(source: Rows, series: Series) -> Rows:
+    """The rows, each divided by its series' mean of the rows' median absolute error."""
+    y, weight, _, _ = source.target
+    xp = namespace(y)
+    columns = where_set(usable(source))
+
+    def median_errors(rows: slice, values: Tensor) -> Tensor:
+        errors = source.filled(rows, values[:, columns]) - y[rows, None]
+        return masked_quantiles(abs(errors), usable(source)[columns], 0.5)[:, 0]
+
+    scales = series.mean(xp.concatenate(list(source.matrix.blocks(median_errors))))
     # A series that is forecast exactly says nothing, and must not get infinite weight.
-    return np.where(scales > 0, scales, np.median(scales[scales > 0]) if scales.any() else 1)
+    typical = xp.where(scales.any(), masked_quantiles(scales, scales > 0, 0.5)[0], 1)
+    scales = xp.where(scales > 0, scales, typical)
+    return source.retarget(Target.of(y, weight, 1 / scales[series.code]))
 
 
-def shrunk_means(
-    residuals: np.ndarray, codes: np.ndarray, weight: np.ndarray, order: np.ndarray
-) -> np.ndarray:
-    """Each series' mean residual times the James-Stein factor signal / (signal + noise / rows).
-
-    The signal is how much of a series' earlier half shows again in its later half, so errors that
-    are merely correlated for a while are not taken for a lasting offset.
-    """
-    rows = order[np.argsort(codes[order], kind="stable")]
-    rows = rows[weight[rows] > 0]
-    size, series = codes.max() + 1, codes[rows]
-    counts = np.bincount(series, minlength=size)
-    later = np.arange(len(rows)) - (counts.cumsum() - counts)[series] >= counts[series] // 2
-    share = weight[rows] / weight[rows].mean()
-    mass, total = (
-        np.bincount(2 * series + later, x, minlength=2 * size).reshape(size, 2)
-        for x in (share, share * residuals[rows])
+def _best_constant(
+    source: Rows, series: Series, loss: Loss, residuals: Tensor, scales: Tensor
+) -> Tensor:
+    pad = source.matrix.pad
+    y = source.target.y
+    counted = source.counted
+    weight = series.share / series.share.sum()
+    objective = Objective(
+        loss, pad(masked(y / scales, counted, 0)), pad(weight), namespace(y).ones((), y.dtype)
     )
-    both = mass.all(axis=1)
-    if both.sum() < 3:
-        return np.zeros(size)
-    means, precision = total[both] / mass[both], 1 / (1 / mass[both]).sum(axis=1)
-    signal = max(np.average(means.prod(axis=1), weights=precision), 0)
-    noise = np.mean(precision * np.diff(means)[:, 0] ** 2)
-    return signal * total.sum(axis=1) / np.maximum(signal * mass.sum(axis=1) + noise, 1e-300)
+    shift, _ = best_shift(objective, pad(masked(-residuals / scales, counted, 0)))
+    return shift.astype(y.dtype)
 
 
-def fit_series(
-    inputs: Inputs, problem: Problem, method: Method, options: Options
-) -> tuple[Fit, np.ndarray]:
-    """Fits the series together, each in units of its own typical error, and then their offsets."""
-    codes, splitting = np.maximum(np.asarray(inputs.series)[0], 0), problem.splitting
-    scales, weight = _error_scales(problem, codes), problem.tiles.weight[0]
-    values, y = problem.tiles.predictions / scales[codes, None], problem.tiles.y / scales[codes]
-    pooled = settle_loss(problem.derived(values, y, options=options))
-    fit = method.fit(pooled)
-    used = np.flatnonzero(fit.weights[0])
-    errors = np.where(weight > 0, values[0][:, used] @ fit.weights[0, used] - y[0], 0)
-    order = np.argsort(splitting.row_numbers(problem.tiles.y, weight[None] > 0)[0])
-    offsets = np.zeros(len(scales))
-    for _ in range(1 if pooled.is_squared else NEWTON_STEPS):
-        residuals = pooled.residuals((errors + offsets[codes])[None])[0]
-        offsets = shrunk_means(offsets[codes] + residuals, codes, weight, order)
-    return fit, _host.pad(scales * offsets, len(inputs.series_labels))[None]
+def runs_away(source: Rows, loss: Loss, model: Model) -> Tensor:
+    """Whether the loss would send offsets to infinity."""
+    errors = source.matrix.pad(source.errors_of(core(model).weights))
+    return is_unbounded(Objective.of(source, loss), errors)
+
+
+def with_offsets(model: Model, source: Rows, series: Series, loss: Loss) -> Model:
+    """The model, whose weights sum to 1, with offsets in place of its intercept."""
+    xp = namespace(source.target)
+    linear = Linear.of(core(model).weights)
+    columns = where_set(linear.uses)
+    used = linear.take(columns)
+
+    def traits_of(rows: slice, values: Tensor) -> Tensor:
+        return row_traits(
+            used, source.filled(rows, values[:, columns]).astype(linear.weights.dtype)
+        )
+
+    traits = xp.concatenate(list(source.matrix.blocks(traits_of)))
+    residuals = -source.errors_of(linear.weights) / source.units.scale
+    time = source.splits.time if isinstance(source.splits, Timed) else xp.arange(len(residuals))
+    best_constant = None
+    if not isinstance(loss, Squared):
+        best_constant = partial(_best_constant, source, series, loss)
+    found = fit_offsets(series, residuals, traits, time.astype(residuals.dtype), best_constant)
+    return replace_layer(model, Linear, lambda _: WithOffsets(linear, *found))

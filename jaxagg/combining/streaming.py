@@ -1,142 +1,162 @@
 """The front door for combining in one pass: over batches, and over hosts."""
 
-import functools
+import collections
 import itertools
-import time as clock
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from time import monotonic
+from typing import Literal
 
 import jax
 import numpy as np
 
-from jaxagg import _host, _storage, methods
-from jaxagg._tables import Table
-from jaxagg.combining import gaps, vetting
-from jaxagg.combining.fitting import Found, Request, as_blend, check_request
-from jaxagg.combining.inputs import Inputs, read_inputs
-from jaxagg.combining.moments import Moments, measure
-from jaxagg.methods.shards import local_shards
+from jaxagg import _host
+from jaxagg._devices import is_traced, refuse_tracers
+from jaxagg._tables import Data, Table
+from jaxagg.combining.blend import Blend, Labels, LocalBlend, make_blend
+from jaxagg.combining.checkpoints import fingerprint, own_path
+from jaxagg.combining.findings import MIN_ROWS, Reporter
+from jaxagg.combining.fitting import fit_vetted, report
+from jaxagg.combining.inputs import Inputs, Roles, read_inputs
+from jaxagg.combining.request import LossLike, MethodLike, Request, check_request
+from jaxagg.combining.tally import Position, Tally, measure
+from jaxagg.formats import checkpoints
+from jaxagg.formats.checkpoints import Checkpoint
+from jaxagg.formats.files import PathLike
 
 CHECKPOINT_SECONDS = 60
+TALL_ROWS = 2**20
+TALL_COLUMNS = 1024
 BATCH_BYTES = 2**27
-HOST_ROWS = 2**40  # Each host's stream is numbered from its own multiple of this.
 
 
-def _read(batch: Any, roles: Mapping[str, Any], names: tuple[str, ...] | None) -> Inputs | None:
-    """One batch, with its columns in the order of `names`. None if it has no rows."""
+def _read(batch: Data, roles: Roles, tally: Tally | None) -> Inputs | None:
+    """One batch, with its columns in the tally's order. None if it has no rows."""
+    refuse_tracers("combine_batches", "combine on an array", batch)
     predictions, *rest = batch if isinstance(batch, tuple | list) else (batch,)
-    given = {**roles, **({"y": rest[0]} if rest else {}), **(rest[1] if len(rest) > 1 else {})}
-    if given["y"] is None or len(rest) > 2:
+    if rest:
+        roles = roles._replace(y=rest[0])
+    if len(rest) == 2:
+        roles = roles._replace(**rest[1])
+    if roles.y is None or roles.series is not None or len(rest) > 2:
         raise ValueError(
             "Expected (predictions, y), (predictions, y, keywords), or a frame and y=."
         )
     if not Table.read(predictions).rows:
         return None
-    inputs = read_inputs(predictions, **given)
-    if names and names != inputs.names and set(names) == set(inputs.names):
-        order = [inputs.names.index(name) for name in names]
-        inputs = replace(inputs, predictions=inputs.predictions[..., order], names=names)
-    return inputs
+    inputs = read_inputs(predictions, roles)
+    names = inputs.columns.names
+    if tally is None or tally.columns.names == names or set(tally.columns.names) != set(names):
+        return inputs
+    order = np.array([names.index(name) for name in tally.columns.names])
+    return replace(inputs, predictions=inputs.predictions[..., order], columns=tally.columns)
 
 
-def _accumulate(
-    batches: Iterable[Any],
-    request: Request,
-    roles: Mapping[str, Any],
-    first: int,
-    total: Moments | None,
-    done: int,
-) -> Iterator[tuple[Moments | None, int]]:
-    """The moments, and the number of batches behind them, after each batch."""
-    yield total, done
+def _add(
+    tally: Tally | None, inputs: Inputs | None, request: Request, position: Position
+) -> Tally | None:
+    more = None if inputs is None else measure(inputs, request, position)
+    if tally is None or more is None:
+        return tally or more
+    return tally.merge(more, request.seed)
+
+
+def _pass(
+    batches: Iterable[Data], roles: Roles, request: Request, state: Checkpoint, is_saved: bool
+) -> Iterator[Checkpoint]:
+    """The state after each batch. Those that it already covers are only checked."""
+    yield state
     count = 0
     for count, batch in enumerate(_host.progress(batches, "batches"), 1):
-        if count <= done:
+        is_covered = count <= len(state.fingerprints)
+        if is_covered and batch is None:
             continue
         try:
-            inputs = _read(batch, roles, total.names if total else None)
-            start = first + (total.rows if total else 0)
-            if inputs and (
-                more := measure(inputs, total, start, request.options.seed, request.skip)
-            ):
-                total = total.merge(more) if total else more
+            inputs = _read(batch, roles, state.tally)
+            checksum = fingerprint(inputs) if is_saved else None
+            if is_covered and state.fingerprints[count - 1] not in (checksum, None):
+                raise ValueError(
+                    "It is not the batch that the checkpoint covers. Pass the same data in batches "
+                    "of the same size, or start again without resume."
+                )
+            if is_covered:
+                continue
+            tally = _add(state.tally, inputs, request, Position(state.tally, jax.process_index()))
         except (ValueError, TypeError) as error:
             raise type(error)(f"Batch {count - 1}: {error}") from None
-        yield total, count
-    if count < done:
+        state = Checkpoint(
+            state.settings, [*state.fingerprints, checksum] if is_saved else [], tally
+        )
+        yield state
+    if count < len(state.fingerprints):
         raise ValueError(
-            f"The checkpoint covers {done} batches, but only {count} came. Pass all of them."
+            f"The checkpoint covers {len(state.fingerprints)} batches, but only {count} came. "
+            "Pass all of them."
         )
 
 
-def _across_hosts(work: Iterator[tuple[Moments | None, int]]) -> Moments | None:
-    from jaxagg.combining import hosts
+def _resumed(
+    path: Path, given: PathLike, fresh: Checkpoint, first_batches: list[Data]
+) -> Checkpoint:
+    """The saved state, unless it cannot be checked against batches that are there to be read."""
+    if not path.exists() and Path(given).exists():
+        path = Path(given)
+    saved = checkpoints.read(path)
+    if saved.settings != fresh.settings:
+        raise ValueError(f"{path} was made with other settings: {saved.settings}.")
+    if saved.fingerprints[:1] == [None] and first_batches and first_batches[0] is not None:
+        return fresh
+    return saved
 
-    own, _ = hosts.in_step(work)
-    parts = [Moments.decode(**part) for part in hosts.share(own and own.encode()) if part]
-    if any(part.clock for part in parts):
-        raise ValueError("Hosts cannot agree on periods of time in one pass. Use groups instead.")
-    return functools.reduce(Moments.merge, parts) if parts else None
+
+def _saving(states: Iterator[Checkpoint], path: Path) -> Iterator[Checkpoint]:
+    """Saves now and then, and whenever the work ends, well or badly."""
+    state = None
+    saved_at = monotonic()
+    try:
+        for state in states:
+            yield state
+            if monotonic() - saved_at > CHECKPOINT_SECONDS:
+                checkpoints.write(path, state)
+                saved_at = monotonic()
+    finally:
+        if state is not None and (state.fingerprints or not path.exists()):
+            checkpoints.write(path, state)
 
 
-def _finish(total: Moments | None, request: Request) -> Any:
-    if total is None or total.rows < vetting.MIN_ROWS:
-        raise ValueError(f"Too few rows: {total.rows if total else 0}. Was the iterable used up?")
-    problem, empty = total.problem(request.options), np.empty((1, 0))
-    inputs = Inputs(empty, empty, names=total.names, named=total.named)
-    vetting.judge(inputs, problem, total.failed[None])
-    if request.skip and not problem.usable.all():
-        raise ValueError("A wild column has been averaged into the gaps. Drop it, and run again.")
-    fit = request.method.fit(problem)
-    if request.skip:
-        fit = fit._replace(
-            weights=gaps.share_among_all(fit.weights, ~total.answered, problem.usable)
-        )
-    return as_blend(
-        Found(fit, problem.scores, problem.usable if request.skip else None), inputs, request
+def _finish(tally: Tally | None, request: Request) -> Blend | LocalBlend:
+    rows = tally.rows if tally else 0
+    if tally is None or rows < MIN_ROWS:
+        raise ValueError(f"Too few rows: {rows}. Was the iterable used up?")
+    vetted = tally.vetted()
+    reporter = Reporter(tally.columns.names)
+    reporter.refuse(vetted.findings)
+    outcome = fit_vetted(vetted, request)
+    report(outcome, vetted.findings, reporter)
+    return make_blend(
+        outcome.model, outcome.losses, outcome.details, Labels.of(tally.columns, request)
     )
 
 
-def _checkpointed(
-    work: Iterator[tuple[Moments | None, int]], path: _storage.PathLike, settings: dict[str, Any]
-) -> Iterator[tuple[Moments | None, int]]:
-    """Saves now and then, and whenever the work ends, well or badly."""
-    total, count, saved = None, 0, clock.monotonic()
-
-    def save() -> None:
-        if total:
-            _storage.write(
-                path, "moments", {"batches": count, "settings": settings, **total.encode()}
-            )
-
-    try:
-        for total, count in work:
-            yield total, count
-            if clock.monotonic() - saved > CHECKPOINT_SECONDS:
-                save()
-                saved = clock.monotonic()
-    finally:
-        save()
-
-
 def combine_batches(
-    batches: Iterable[Any],
-    method: str | methods.Method = "auto",
+    batches: Iterable[Data],
+    method: MethodLike = "auto",
     *,
     y: str | None = None,
-    loss: Any = "squared",
+    loss: LossLike = "squared",
     sample_weight: str | None = None,
     groups: str | None = None,
     time: str | None = None,
     series: None = None,
     max_models: int | None = None,
-    missing: str = "raise",
+    missing: Literal["raise", "skip"] = "raise",
     seed: int = 0,
-    checkpoint: _storage.PathLike | None = None,
+    checkpoint: PathLike | None = None,
     resume: bool = False,
     across_hosts: bool = False,
-) -> Any:
+) -> Blend | LocalBlend:
     """`combine` in one pass, in memory that does not grow with the rows.
 
     Args:
@@ -147,7 +167,9 @@ def combine_batches(
         loss, series: only squared loss and no series work in one pass.
         max_models, missing, seed: as for `combine`.
         checkpoint: a file for the moments, written each minute and when the pass ends or fails.
-        resume: whether to start from the checkpoint, and pass over the batches that it covers.
+            Each process of a `jax.distributed` job adds its own suffix.
+        resume: whether to start from the checkpoint. The batches that it covers must come again,
+            and are checked against it. None in place of one vouches for it unread.
         across_hosts: whether every process of a `jax.distributed` job is making this call with
             its own rows. All then get the same blend.
 
@@ -155,71 +177,60 @@ def combine_batches(
     >>> combine_batches(batches, "convex").weights.round(2).tolist()
     [0.75, 0.25]
     """
-    request = check_request(method, loss, max_models, missing, seed, series=series is not None)
-    roles = {"y": y, "sample_weight": sample_weight, "groups": groups, "time": time}
+    refuse_tracers("combine_batches", "combine on an array", seed)
+    request = check_request(method, loss, max_models, missing, seed, series is not None)
+    named = {"y": y, "sample_weight": sample_weight, "groups": groups, "time": time}
     if reason := request.why_not_one_pass():
         raise ValueError(f"{reason} Use combine, on a memmap if need be.")
-    if not all(name is None or isinstance(name, str) for name in roles.values()):
+    if not all(name is None or isinstance(name, str) for name in named.values()):
         raise TypeError("Per-row values must be named as columns, or come with each batch.")
     if resume and checkpoint is None:
         raise ValueError("resume=True needs the checkpoint to resume from.")
-    settings = {**roles, "missing": missing, "seed": int(seed)}
 
-    def restore(batches: int, **fields: Any) -> tuple[Any, Moments, int]:
-        return fields.pop("settings"), Moments.decode(**fields), batches
+    def work() -> Iterator[Checkpoint]:
+        state = Checkpoint({**named, "missing": missing, "seed": int(seed)}, [], None)
+        if checkpoint is None:
+            yield from _pass(batches, Roles(**named), request, state, is_saved=False)
+            return
+        path = own_path(checkpoint)
+        remaining = iter(batches)
+        first = list(itertools.islice(remaining, 1))
+        if resume:
+            state = _resumed(path, checkpoint, state, first)
+        again = itertools.chain(first, remaining)
+        yield from _saving(_pass(again, Roles(**named), request, state, is_saved=True), path)
 
-    def work() -> Iterator[tuple[Moments | None, int]]:
-        total, done, first = None, 0, jax.process_index() * HOST_ROWS * across_hosts
-        if resume and checkpoint:
-            saved, total, done = _storage.read(checkpoint, {"moments": restore})
-            if saved != settings:
-                raise ValueError(f"{checkpoint} was made with other settings: {saved}.")
-        steps = _accumulate(batches, request, roles, first, total, done)
-        yield from _checkpointed(steps, checkpoint, settings) if checkpoint else steps
+    with _host.full_precision(), np.errstate(all="ignore"), closing(work()) as states:  # type: ignore[type-var]
+        if across_hosts:
+            from jaxagg.combining import hosts
 
-    return _one_pass(work(), request, across_hosts)
+            last = hosts.in_step(states)
+            return _finish(hosts.merge_tallies(last and last.tally, request.seed), request)
+        (last,) = collections.deque(states, maxlen=1)
+        return _finish(last.tally, request)
 
 
-def _one_pass(
-    work: Iterator[tuple[Moments | None, int]], request: Request, across_hosts: bool
-) -> Any:
-    with _host.full_precision():
-        total = _across_hosts(work) if across_hosts else functools.reduce(lambda _, x: x, work)[0]
-        return _finish(total, request)
+def is_tall_memmap(predictions: Data, roles: Roles, request: Request) -> bool:
+    """Whether one pass is better than screening, which rereads the file and keeps data by row."""
+    if not isinstance(predictions, np.memmap) or predictions.ndim != 2 or is_traced(roles, request):
+        return False
+    # Time needs sorted rows, and gaps are filled by what all the rows say of each candidate.
+    if roles.time is not None or request.skip or request.why_not_one_pass():
+        return False
+    return len(predictions) > TALL_ROWS and predictions.shape[1] <= TALL_COLUMNS
 
 
-def combine_blocks(predictions: Any, request: Request, **roles: Any) -> Any:
-    """One pass over a memmap, or over this host's part of a global array."""
-    if reason := request.why_not_one_pass():
-        raise ValueError(f"{reason} An array that spans hosts is read in one pass.")
-    spans_hosts = isinstance(predictions, jax.Array)
-
-    def rows_of(value: Any, first: int, count: int) -> Any:
-        if isinstance(value, jax.Array) and not value.is_fully_addressable:
-            return local_shards(value)[first]
-        if len(value) != len(predictions):
-            raise ValueError(
-                f"Expected a value for each of {len(predictions)} rows, not {len(value)}."
-            )
-        return value[first : first + count]
-
-    def work() -> Iterator[tuple[Moments | None, int]]:
-        step = max(BATCH_BYTES * len(predictions) // predictions.nbytes, 1)
-        if spans_hosts:  # A block that several hosts hold is counted by only one.
-            owned = {
-                s.index[0].start or 0 for s in predictions.addressable_shards if not s.replica_id
-            }
-            blocks = {k: v for k, v in local_shards(predictions).items() if k in owned}
-        else:
-            blocks = {k: predictions[k : k + step] for k in range(0, len(predictions), step)}
-        batches = (
-            (
-                block,
-                None,
-                {k: rows_of(v, first, len(block)) for k, v in roles.items() if v is not None},
-            )
-            for first, block in blocks.items()
-        )
-        yield from _accumulate(batches, request, {}, next(itertools.chain(blocks, [0])), None, 0)
-
-    return _one_pass(work(), request, spans_hosts)
+def combine_memmap(predictions: np.memmap, roles: Roles, request: Request) -> Blend | LocalBlend:
+    """One pass over a tall memmap, in batches."""
+    for role, values in roles._asdict().items():
+        if values is not None and len(values) != len(predictions):
+            raise ValueError(f"{role} has {len(values)} values, for {len(predictions)} rows.")
+    height = max(BATCH_BYTES * len(predictions) // predictions.nbytes, 1)
+    tally = None
+    with _host.full_precision(), np.errstate(all="ignore"):
+        for first in _host.progress(range(0, len(predictions), height), "batches"):
+            rows = slice(first, first + height)
+            part = Roles(*(None if values is None else values[rows] for values in roles))
+            inputs = read_inputs(predictions[rows], part)
+            tally = _add(tally, inputs, request, Position(tally, first_row=first))
+        return _finish(tally, request)

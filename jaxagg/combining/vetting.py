@@ -1,188 +1,179 @@
-"""Finds gaps, failed models, wild columns and leaks, and turns inputs into a `Problem`.
+"""Turns one problem's arrays into a source, without its empty rows and its unusable columns.
 
-The pass that finds each candidate's loss also validates: only when a loss is not finite is the
-data searched for the cause.
+It is an array program, so it raises nothing: `findings.py` tells the user what it found. The pass
+that finds each candidate's mean square also validates. Only when one is not finite is the data
+searched for the cause.
 """
 
+import functools
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple, TypeVar
 
-import numpy as np
+from jaxagg._arrays import Branch, Tensor, divide, masked, namespace, when
+from jaxagg.combining.findings import LEAKED, WILD, Findings
+from jaxagg.combining.gaps import Answers, Gaps, fillings, find_gaps, first_row
+from jaxagg.combining.inputs import Arrays
+from jaxagg.combining.keys import find_keys, spaced_rows
+from jaxagg.sources.base import Source, usable
+from jaxagg.sources.matrix import Matrix
+from jaxagg.sources.rows import Rows, Target
 
-from jaxagg import _host
-from jaxagg._numerics import NORMAL_MEDIAN
-from jaxagg._tables import listed
-from jaxagg.combining.gaps import fill_gaps
-from jaxagg.combining.inputs import Inputs
-from jaxagg.losses import Huber
-from jaxagg.methods.problem import Options, Problem
-from jaxagg.methods.splitting import Splitting
-from jaxagg.methods.tiles import TILE_BYTES
-
-MIN_ROWS = 3
-WILD = 1e3  # An error this many times both y's spread and the best error is a bug, not a model.
-LEAKED = 1e-5  # An error this small, over y's spread, is rounding.
+AnySource = TypeVar("AnySource", bound=Source)
 
 
-def counted_rows(inputs: Inputs) -> np.ndarray:
-    """Leaves out rows of weight 0. A row that lacks a target or a label must be empty."""
-    kept = np.ones(inputs.y.shape, bool) if inputs.weight is None else inputs.weight != 0
-    faults = {"y is not finite": ~np.isfinite(inputs.y)}
-    if inputs.weight is not None:
-        valid = np.isfinite(inputs.weight) & (inputs.weight >= 0)
-        faults["sample_weight is negative or not finite"] = ~valid
-    for role in ("groups", "time", "series"):
-        if (codes := getattr(inputs, role)) is not None:
-            faults[f"{role} is blank"] = codes < 0
-    for fault, faulty in faults.items():
-        if faulty.any():
-            for problem, row in np.argwhere(faulty & kept):
-                if not np.isnan(inputs.predictions[problem, row]).all():
-                    raise ValueError(f"{fault}{inputs.place(problem, row)}. Fix or drop that row.")
-            kept &= ~faulty
-    return kept
+class Screened(NamedTuple):
+    """A problem before its first pass."""
+
+    rows: Rows
+    faults: dict[str, Tensor]  # The rows whose y, weight or label is unusable, by what is wrong.
+    is_key: Tensor
+    answers: Answers | None = None  # These two only under `missing="skip"`.
+    merit: Tensor | None = None
 
 
-def find_gaps(
-    inputs: Inputs, problem: int, kept: np.ndarray, suspect: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """One problem's empty rows and failed columns. Any other NaN or inf is refused."""
-    values, columns = inputs.predictions, np.flatnonzero(suspect)
-    step = max(TILE_BYTES // (8 * len(columns)), 1)
-    blocks = [slice(start, start + step) for start in range(0, len(kept), step)]
-    chosen = slice(None) if suspect.all() else columns
-    empty, failed = np.zeros(len(kept), bool), suspect.copy()
-    for rows in blocks:
-        blank = np.isnan(values[problem, rows][:, chosen]) | ~kept[rows, None]
-        empty[rows] = blank.all(axis=1) & suspect.all()
-        failed[chosen] &= blank.all(axis=0)
-    empty |= ~kept
-    for rows in blocks:
-        bad = ~(np.isfinite(values[problem, rows][:, chosen]) | empty[rows, None] | failed[chosen])
-        if bad.any():
-            row, column = np.argwhere(bad)[0]
-            row, column = rows.start + row, columns[column]
-            raise ValueError(
-                f"Column {inputs.names[column]!r} is {values[problem, row][column]}"
-                f"{inputs.place(problem, row)}. Fill it in, or drop that row or column."
-                + ' If candidates answer only some rows, pass missing="skip".'
-                * bool(np.isnan(values[problem, row][column]))
-            )
-    return empty, failed
+def _faults(arrays: Arrays, weight: Tensor) -> dict[str, Tensor]:
+    xp = namespace(weight)
+    faults = {"y is not finite": ~xp.isfinite(arrays.y)}
+    if arrays.weight is not None:
+        faults["sample_weight is negative or not finite"] = ~(xp.isfinite(weight) & (weight >= 0))
+    faults |= {f"{role} is blank": is_blank for role, is_blank in arrays.is_blank.items()}
+    return {fault: is_faulty & (weight != 0) for fault, is_faulty in faults.items()}
 
 
-def _survey(inputs: Inputs, kept: np.ndarray, options: Options) -> Problem:
-    counts = kept.sum(axis=1)
-    if counts.min() < MIN_ROWS:
-        raise ValueError(
-            f"Too few rows{inputs.place(int(counts.argmin()))}: {counts.min()} have predictions "
-            f"and weight. Combining needs at least {MIN_ROWS}."
-        )
-    weight = kept if inputs.weight is None else np.where(kept, inputs.weight, 0.0).astype(float)
-    weight = weight / weight.sum(axis=1, keepdims=True)
-    splitting = Splitting(inputs.groups, inputs.time)
-    if not splitting.is_clustered:  # Failing groups or time, whole series are held out.
-        splitting = Splitting(inputs.series, None)
-    return Problem.survey(inputs.predictions, inputs.y, weight, splitting, options)
+def without_rows(rows: Rows, left_out: Tensor) -> Rows:
+    """The same source, still to be surveyed, where some more rows have no weight."""
+    y, weight, stretch, _ = rows.target
+    target = Target.of(y, masked(weight, ~left_out, 0), stretch)
+    return Rows.unsurveyed(rows.matrix, target, rows.splits, rows.gaps)
 
 
-def _wild(problem: Problem) -> np.ndarray:
-    """Candidates on another scale than y and the best candidate."""
-    losses = problem.losses
-    best = losses.min(axis=1, keepdims=True)
-    usual = np.maximum(best, np.where(problem.variance > 0, problem.variance, 1)[:, None])
-    wild = losses > WILD**2 * usual
-    # An outlier in y inflates every loss, so poor candidates are also judged on typical rows.
-    for i in np.flatnonzero((~wild & (losses > 4 * np.maximum(best, usual / 2))).any(axis=1)):
-        errors, y = problem.typical_rows(int(i))
-        spread = np.sort(np.abs(y - np.sort(y)[len(y) // 2]))[-2]
-        typical = np.where(problem.usable[i], np.sort(np.abs(errors), axis=0)[len(y) // 2], np.nan)
-        if spread > 0:
-            wild[i] |= (typical > WILD * max(spread, np.nanmin(typical))) & (
-                losses[i] > 4 * best[i]
-            )
-    return wild
-
-
-def _report(inputs: Inputs, flagged: np.ndarray, finding: str) -> None:
-    if flagged.any() and not inputs.quiet:
-        problem = int(flagged.any(axis=1).argmax())
-        names = [inputs.names[j] for j in np.flatnonzero(flagged[problem])]
-        others = int(flagged.any(axis=1).sum()) - 1
-        place = inputs.place(problem) + f" (and columns of {others} more)" * (others > 0)
-        _host.warn(f"Column{'s' * (len(names) > 1)} {listed(names)}{place}: {finding}")
-
-
-def settle_loss(problem: Problem) -> Problem:
-    """Gives Huber's loss its default width, and refuses a loss that is nowhere finite."""
-    if problem.options.loss == Huber():
-        tiles, best = problem.tiles, problem.losses.argmin(axis=1)
-        errors = np.abs(tiles.predictions[np.arange(len(best)), :, best] - tiles.y)
-        sd = np.nanmedian(np.where(tiles.weight > 0, errors, np.nan), axis=1) / NORMAL_MEDIAN
-        delta = 1.345 * np.where(
-            sd > 0, sd, np.sqrt(problem.losses.min(axis=1) + 1e-20) / problem.scale
-        )
-        problem = replace(
-            problem,
-            options=problem.options._replace(loss=Huber(delta if len(delta) > 1 else delta[0])),
-        )
-    if not problem.is_squared and not np.isfinite(problem.scores).any(axis=1).all():
-        raise ValueError("The loss is NaN or infinite for every candidate. Check its domain.")
-    return problem
-
-
-def _vet_complete(inputs: Inputs, options: Options) -> tuple[Problem, np.ndarray]:
-    kept = counted_rows(inputs)
-    problem = _survey(inputs, kept, options)
-    failed = np.zeros(problem.losses.shape, bool)
-    if not problem.usable.all():
-        before = kept.sum()
-        for i in np.flatnonzero(~problem.usable.all(axis=1)).tolist():
-            empty, failed[i] = find_gaps(inputs, i, kept[i], ~problem.usable[i])
-            kept[i] &= ~empty
-        if kept.sum() < before:
-            problem = _survey(inputs, kept, options)
-    return problem, failed
-
-
-def _wild_answers(inputs: Inputs) -> np.ndarray:
-    """Candidates whose own answers are wild. They must not be averaged into the gaps of others."""
-    answered = np.isfinite(inputs.predictions + inputs.y[..., None])
-    with np.errstate(invalid="ignore", over="ignore"):
-        errors = np.where(answered, inputs.predictions - inputs.y[..., None], 0)
-        losses = (errors**2).sum(axis=1) / answered.sum(axis=1)
-    variance = np.ma.masked_invalid(inputs.y).var(axis=1).filled(0)
-    typical = np.ma.median(np.ma.masked_invalid(losses), axis=1).filled(0)
-    return (
-        losses
-        > WILD**2
-        * np.where(variance > 0, np.fmax(variance, np.fmin.reduce(losses, 1)), typical)[:, None]
+def screen(
+    matrix: Matrix, arrays: Arrays, skip: bool, earlier: Answers | None = None, when: Branch = when
+) -> Screened:
+    """Leaves out faulty rows and finds keys. If `skip`, it also decides what fills the gaps."""
+    xp = namespace(arrays.y)
+    weight = xp.ones_like(arrays.y) if arrays.weight is None else arrays.weight
+    faults = _faults(arrays, weight)
+    is_faulty = functools.reduce(xp.logical_or, faults.values())
+    rows = Rows.unsurveyed(
+        matrix, Target.of(arrays.y, masked(weight, ~is_faulty, 0)), arrays.splits
     )
+    is_key = find_keys(matrix, rows.target.y, rows.counted, arrays.key_names, when)
+    if not skip:
+        return Screened(rows, faults, is_key)
+
+    answers = Answers.of(matrix, rows.target.y, rows.counted, rows.units.scale)
+    record = answers if earlier is None else answers.join(earlier)
+    merit = masked(record.merit(rows.units.variance), ~is_key, 0)
+    gaps = fillings(matrix, merit)
+    rows = without_rows(replace(rows, gaps=gaps), xp.isnan(gaps))
+    return Screened(rows, faults, is_key, answers, merit)
 
 
-def with_gaps_filled(inputs: Inputs) -> tuple[Inputs, np.ndarray]:
-    """The inputs under `missing="skip"`, and the wild candidates that did not help to fill."""
-    inputs = replace(inputs, predictions=inputs.predictions[:, :])
-    wild = _wild_answers(inputs)
-    pooled = ~wild[:, None] & ~np.isinf(inputs.predictions)
-    return replace(inputs, predictions=fill_gaps(inputs.predictions, pooled)), wild
+def inspect(screened: Screened, suspect: Tensor, when: Branch = when) -> tuple[Gaps, Findings]:
+    """Searches for the cause, if a column is `suspect` or a row is faulty."""
+    rows, faults, is_key, _, merit = screened
+    xp = namespace(suspect)
+    has_faults = functools.reduce(xp.logical_or, (mask.any() for mask in faults.values()))
+    suspect = suspect | has_faults
+
+    def search() -> tuple[Gaps, dict[str, Tensor]]:
+        gaps = find_gaps(rows.matrix, rows.counted, suspect, is_key, skip=merit is not None)
+        # A row that lacks its y or a label is harmless if it is empty altogether.
+        return gaps, {fault: first_row(mask & ~gaps.is_empty) for fault, mask in faults.items()}
+
+    none = Gaps.none(rows.counted, is_key)
+    gaps, first_faults = when(
+        suspect.any(), search, (none, dict.fromkeys(faults, none.first_bad[0]))
+    )
+    column = gaps.first_bad.argmin()
+    row = gaps.first_bad[column]
+    findings = Findings(
+        rows=(rows.counted & ~gaps.is_empty).sum(),
+        first_faults=first_faults,
+        bad_row=row,
+        bad_column=column,
+        bad_value=rows.matrix.rows(row.clip(max=len(gaps.is_empty) - 1)[None])[0, column],
+        has_failed=gaps.has_failed,
+        is_key=is_key,
+        is_wild=xp.zeros_like(is_key),
+        is_leaked=xp.zeros_like(is_key),
+    )
+    return gaps, findings
 
 
-def vet(inputs: Inputs, options: Options, skip: bool) -> Problem:
-    """Leaves out empty rows, fills gaps if `skip`, and makes failed and wild columns unusable."""
-    inputs, wild = with_gaps_filled(inputs) if skip else (inputs, False)
-    problem, failed = _vet_complete(inputs, options)
-    judge(inputs, problem, failed, wild)
-    return settle_loss(problem)
+class Glance(NamedTuple):
+    """A few rows from all over, in the source's units."""
+
+    errors: Tensor
+    target: Tensor
+    counted: Tensor
+
+    def typical(self) -> tuple[Tensor, Tensor]:
+        """The sizes of y's range and of each candidate's errors, whatever one outlier does."""
+        xp = namespace(self)
+        is_even = xp.arange(len(self.counted)) % 2 == 0
+        halves = xp.stack([self.counted & is_even, self.counted & ~is_even])
+        highest = xp.where(halves, self.target, -xp.inf).max(axis=1)
+        lowest = xp.where(halves, self.target, xp.inf).min(axis=1)
+        shares = divide(halves, halves.sum(axis=1, keepdims=True)).astype(self.errors.dtype)
+        return (highest - lowest).min(), (shares @ abs(self.errors)).min(axis=0)
 
 
-def judge(inputs: Inputs, problem: Problem, failed: np.ndarray, wild: Any = False) -> None:
-    """Excludes wild columns, and warns of them, of failed ones, and of any that look leaked."""
-    if not problem.usable.any(axis=1).all():
-        raise ValueError("The predictions are too far from y to square. Check their units.")
-    wild = (wild | _wild(problem) | ~problem.usable) & ~failed
-    problem.exclude(wild)
-    _report(inputs, failed, "all NaN, like a failed model. Weight set to 0.")
-    _report(inputs, wild, f"errors over {WILD:.0f} times too large. Weight set to 0.")
-    leaked = problem.losses < LEAKED**2 * problem.variance[:, None]
-    _report(inputs, leaked, "equal to y, which looks leaked. Use held-out predictions.")
+def _is_wild(source: Source, glance: Glance) -> Tensor:
+    """Candidates on another scale than both y and the best candidate."""
+    xp = namespace(source.mean_squares)
+    mean_squares = source.mean_squares
+    best = mean_squares.min()
+    usual = xp.maximum(best, xp.where(source.units.variance > 0, source.units.variance, 1))
+    # An outlier in y inflates every mean square, so poor candidates are also judged on a few rows.
+    is_poor = mean_squares > 4 * xp.maximum(best, usual / 2)
+    spread, errors = glance.typical()
+    least_error = masked(errors, usable(source), xp.inf).min()
+    is_typically_wild = (spread > 0) & (errors > WILD * xp.maximum(spread / 2, least_error))
+    return ~(mean_squares <= WILD**2 * usual) | (is_poor & is_typically_wild)
+
+
+def judge(source: AnySource, glance: Glance, findings: Findings) -> tuple[AnySource, Findings]:
+    """Excludes failed columns, keys and wild columns, and notes any that look leaked."""
+    is_known = findings.has_failed | findings.is_key
+    source = source.exclude(is_known)
+    is_wild = (_is_wild(source, glance) | ~usable(source)) & ~is_known
+    is_leaked = source.mean_squares < LEAKED**2 * source.units.variance
+    return source.exclude(is_wild), findings._replace(is_wild=is_wild, is_leaked=is_leaked)
+
+
+class Vetted(NamedTuple):
+    """A problem that is ready to fit."""
+
+    source: Source
+    findings: Findings
+    merit: Tensor | None  # These two only under `missing="skip"`.
+    is_silent: Tensor | None
+
+
+def vet(matrix: Matrix, arrays: Arrays, skip: bool, when: Branch = when) -> Vetted:
+    """Surveys the rows, again if some turn out to be empty, and judges the columns.
+
+    `when` runs the steps that clean data does not need.
+    """
+    screened = screen(matrix, arrays, skip, when=when)
+    rows = screened.rows.surveyed()
+    gaps, findings = inspect(screened, ~usable(rows), when)
+
+    def resurvey() -> tuple[Target, Tensor]:
+        complete = without_rows(rows, gaps.is_empty).surveyed()
+        return complete.target, complete.survey
+
+    has_empty = (gaps.is_empty & rows.counted).any()
+    target, survey = when(has_empty, resurvey, (rows.target, rows.survey))
+    rows = replace(rows, target=target, survey=survey)
+    glanced = spaced_rows(matrix.shape[0])
+    centred = (target.y[glanced] - target.units.centre) * target.units.scale
+    glance = Glance(rows.errors_at(glanced), centred, target.weight[glanced] > 0)
+    rows, findings = judge(rows, glance, findings)
+    if screened.answers is None:
+        return Vetted(rows, findings, None, None)
+    return Vetted(
+        rows, findings, masked(screened.merit, usable(rows), 0), screened.answers.rows == 0
+    )

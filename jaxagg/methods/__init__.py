@@ -2,12 +2,13 @@
 
 from jaxagg.methods.arm import ARM
 from jaxagg.methods.auto import Auto
+from jaxagg.methods.base import Method
 from jaxagg.methods.baselines import Best, Mean
 from jaxagg.methods.convex import Convex
 from jaxagg.methods.greedy import Greedy
 from jaxagg.methods.lattices import L1Mixture, MultiDirection
 from jaxagg.methods.local import Local
-from jaxagg.methods.problem import Method
+from jaxagg.mixing.directions import Tuning
 
 __all__ = [
     "ARM",
@@ -20,6 +21,7 @@ __all__ = [
     "Mean",
     "Method",
     "MultiDirection",
+    "Tuning",
 ]
 
 REGISTRY: dict[str, type[Method]] = {
@@ -32,7 +34,7 @@ def resolve(method: str | Method) -> Method:
     """The method of that name with its default settings, or the object itself."""
     if isinstance(method, str) and method in REGISTRY:
         return REGISTRY[method]()
-    if isinstance(method, Method) and not isinstance(method, type):
+    if isinstance(method, Method):
         return method
     raise ValueError(
         f"Unknown method {method!r}. Use one of {', '.join(REGISTRY)}, "

@@ -1,47 +1,51 @@
 """Yang's ARM, averaged over random orders of the rows (section 2.1 and Remark 2)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax.typing import ArrayLike
 
-from jaxagg import _host
+from jaxagg._arrays import Tensor, masked, namespace
+from jaxagg._devices import is_traced
 from jaxagg._host import check_count
 from jaxagg._tables import as_numbers
-from jaxagg.methods.problem import Fit, Problem
+from jaxagg.methods.base import Fit, Method, Notice, Task, revisit
 from jaxagg.mixing import Gaussian, log_star_prior
-from jaxagg.mixing.arm import Stages, check_sigma, column_sigma, progressive_weights, variance_floor
+from jaxagg.mixing.arm import Stages, check_sigma, mix_columns
 from jaxagg.mixing.densities import Errors, as_densities
+from jaxagg.models import Bounded, Linear
+from jaxagg.sources.base import Source, usable
+from jaxagg.sources.rows import Rows
 
 MAX_SHUFFLES = 10_000
+STATIC = {"static": True}
+FEWEST_ROWS = 4
+TOO_FEW_ROWS = Notice(f"Too few rows: ARM needs at least {FEWEST_ROWS}.", is_fatal=True)
+NO_PRIOR = Notice("prior gives no weight to any usable candidate.", is_fatal=True)
 
 
-def _average(
-    errors: Array,
-    stages: Stages,
-    log_prior: Array,
-    variance: Array,
-    sigma: Array | None,
-    densities: Errors,
-) -> Array:
-    def weights(one: tuple[Array, Array, Array]) -> Array:
-        order = Stages(*one, stages.weight)
-        if sigma is None:
-            scale = column_sigma(errors, order, variance_floor(variance))
-            scale = jnp.where(log_prior > -jnp.inf, scale, scale.max())
-        else:
-            scale, order = sigma, order._replace(split=0)
-        return progressive_weights(lambda rows: -errors[rows], order, log_prior, densities, scale)
-
-    return jax.lax.map(weights, stages[:3]).mean(axis=0)
+def stages_of(source: Rows, shuffles: int, seed: Tensor) -> Stages:
+    """The orders and splits on a leading axis, and row weights whose mean is 1, all padded."""
+    y, weight, _, _ = source.target
+    order, split = source.splits.orders(source.counted, y, shuffles, seed)
+    count = source.counted.sum()
+    pad = source.matrix.pad
+    return Stages(
+        pad(order.astype(np.int32)), split, count, pad((weight * count).astype(source.dtype))
+    )
 
 
+def row_notices(source: Rows) -> dict[Notice, Tensor]:
+    """Whether there are enough rows for both of ARM's stages."""
+    return {TOO_FEW_ROWS: source.counted.sum() < FEWEST_ROWS}
+
+
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class ARM:
+class ARM(Method):
     """Adaptive regression by mixing: nearly as good as the best candidate (Proposition 1).
 
     Args:
@@ -54,12 +58,14 @@ class ARM:
     """
 
     name: ClassVar[str] = "arm"
-    honours: ClassVar[frozenset[str]] = frozenset()
-    errors: Errors = Gaussian()
-    prior: Literal["uniform", "log_star"] | Sequence[float] = "uniform"
-    shuffles: int = 32
-    sigma: Any = None
-    bound: float | None = None
+    splits_rows: ClassVar[bool] = True
+    errors: Errors = field(default=Gaussian(), metadata=STATIC)
+    prior: Literal["uniform", "log_star"] | Sequence[float] = field(
+        default="uniform", metadata=STATIC
+    )
+    shuffles: int = field(default=32, metadata=STATIC)
+    sigma: ArrayLike | None = None
+    bound: float | None = field(default=None, metadata=STATIC)
 
     def __post_init__(self) -> None:
         check_count("shuffles", self.shuffles, 0, MAX_SHUFFLES)
@@ -72,41 +78,58 @@ class ARM:
                 raise ValueError(f"prior must be finite and not negative, not {self.prior}.")
         elif self.prior not in ("uniform", "log_star"):
             raise ValueError(f'prior must be "uniform", "log_star" or weights, not {self.prior!r}.')
+        if self.sigma is not None and not is_traced(self.sigma):
+            sigma = as_numbers(self.sigma, "sigma")
+            if not (np.isfinite(sigma) & (sigma > 0)).all():
+                raise ValueError("sigma must be positive and finite everywhere.")
+            object.__setattr__(self, "sigma", sigma)
 
-    def _log_prior(self, usable: np.ndarray) -> np.ndarray:
-        size = usable.shape[1]
-        if isinstance(self.prior, str):
-            prior = np.ones(size) if self.prior == "uniform" else np.exp(log_star_prior(size))
-        elif len(prior := np.array(self.prior)) != size:
-            raise ValueError(f"prior has {len(prior)} entries, for {size} candidates.")
-        if not (prior * usable).any(axis=1).all():
-            raise ValueError("prior gives no weight to any usable candidate.")
-        with np.errstate(divide="ignore"):
-            return np.log(prior * usable)
+    def _log_prior(self, source: Source) -> Tensor:
+        xp = namespace(source.mean_squares)
+        size = len(source.mean_squares)
+        if self.prior == "uniform":
+            log_prior = xp.zeros(size)
+        elif self.prior == "log_star":
+            log_prior = xp.asarray(log_star_prior(size))
+        elif len(self.prior) == size:
+            log_prior = xp.log(xp.asarray(self.prior))
+        else:
+            raise ValueError(f"prior has {len(self.prior)} entries, for {size} candidates.")
+        return masked(log_prior, usable(source), -xp.inf).astype(source.dtype)
 
-    def _sigma(self, problem: Problem, padded: int) -> np.ndarray:
-        sigma = np.atleast_1d(as_numbers(self.sigma, "sigma"))
-        check_sigma(sigma.shape, *problem.tiles.predictions.shape[1:])
-        if not (np.isfinite(sigma) & (sigma > 0)).all():
-            raise ValueError("sigma must be positive and finite everywhere.")
-        sigma = _host.pad(sigma, padded, axis=0) if sigma.ndim == 2 else sigma
-        return np.multiply.outer(problem.tiles.scale, sigma).astype(problem.tiles.dtype)
+    def _sigma(self, source: Rows) -> Tensor | None:
+        if self.sigma is None:
+            return None
+        sigma = namespace(self.sigma).atleast_1d(self.sigma)
+        check_sigma(sigma.shape, *source.matrix.shape)
+        if sigma.ndim == 2:
+            sigma = source.matrix.pad(sigma.T).T
+        return (sigma * source.units.scale).astype(source.dtype)
 
-    def fit(self, problem: Problem) -> Fit:
-        """Fits every problem of the batch."""
-        log_prior, errors, tiles = self._log_prior(problem.usable), problem.errors(), problem.tiles
-        padded = errors.shape[1]
-        if self.bound is not None:
-            limits = ((a - tiles.y) * tiles.scale[:, None] for a in (-self.bound, self.bound))
-            low, high = (_host.pad(limit, padded)[..., None] for limit in limits)
-            np.clip(errors, low, high, out=errors)
-        weights = _host.run(
-            _average,
-            jax.device_put(errors),
-            problem.stages(self.shuffles, padded),
-            *(x.astype(errors.dtype) for x in (log_prior, problem.variance)),
-            None if self.sigma is None else self._sigma(problem, padded),
-            densities=self.errors,
+    def _errors(self, source: Rows) -> Tensor:
+        errors = source.errors()
+        if self.bound is None:
+            return errors
+        low, high = (
+            source.matrix.pad((end - source.target.y) * source.units.scale).astype(errors.dtype)
+            for end in (-self.bound, self.bound)
         )
-        bound = None if self.bound is None else np.full(len(weights), float(self.bound))
-        return Fit(weights / weights.sum(axis=1, keepdims=True, dtype=float), bound=bound)
+        return errors.clip(low[:, None], high[:, None])
+
+    def fit(self, source: Source, task: Task) -> Fit:
+        """Fits one problem."""
+        rows = revisit(source)
+        log_prior = self._log_prior(source)
+        weights = mix_columns(
+            self._errors(rows),
+            stages_of(rows, self.shuffles, task.seed),
+            log_prior,
+            self._sigma(rows),
+            source.units.variance.astype(source.dtype),
+            densities=as_densities(self.errors),
+        ).astype(source.mean_squares.dtype)
+        linear = Linear.of(weights / weights.sum())
+        notices = row_notices(rows) | {NO_PRIOR: (log_prior == -np.inf).all()}
+        if self.bound is None:
+            return Fit(linear, {}, notices)
+        return Fit(Bounded(linear, linear.intercept + self.bound), {}, notices)

@@ -4,61 +4,93 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import jax
-import numpy as np
 
-from jaxagg.methods import crossfit
-from jaxagg.methods.convex import limit_models, linearised, shortlist
-from jaxagg.methods.guard import Guard, fit_guard
-from jaxagg.methods.problem import Fit, Problem
-from jaxagg.methods.summary import Summary
+from jaxagg._arrays import Tensor, namespace
+from jaxagg.methods.base import Fit, Method, Notice, Task, revisit
+from jaxagg.methods.convex import SHORT, fit_limited
+from jaxagg.mixing import crossfit
+from jaxagg.mixing.convex import solve_convex, support_first
+from jaxagg.mixing.directions import Tuning
+from jaxagg.mixing.objective import is_unbounded
+from jaxagg.mixing.scoring import Point, fisher_scoring
+from jaxagg.mixing.solvers import LossSolver
+from jaxagg.models import Linear
+from jaxagg.sources.base import NARROW, Shortlist, Source, usable
+from jaxagg.sources.summary import ERRORS, ONE, TARGET, Summary
+
+UNBOUNDED = Notice(
+    "The loss keeps falling as predictions move away from y, so no intercept minimises it. "
+    "Check its sign, and that it has a lower bound.",
+    is_fatal=True,
+)
 
 
-class Workings(NamedTuple):
-    """What `Auto` found on a problem's shortlisted `columns`, in the summary's units."""
+class CrossFitted(NamedTuple):
+    """What cross-fitting found on a shortlist, and the summary that it was found from."""
 
-    columns: np.ndarray
-    summary: Summary
+    model: Linear  # Of the shortlist's columns.
     mixed: crossfit.Mixed
+    summary: Summary
+
+    @property
+    def details(self) -> dict[str, Tensor]:
+        """The steps that were taken."""
+        return {"calibration": self.mixed.calibration, "correction": self.mixed.correction}
 
 
-def work(problem: Problem, allowed: np.ndarray | None = None) -> Workings:
-    """Screens the columns of a least-squares problem, or takes those `allowed`, and mixes."""
-    columns = shortlist(problem, allowed)
-    summary = problem.summary(columns)
-    usable = np.take_along_axis(problem.usable if allowed is None else allowed, columns, 1)
-    ordered, clustered = problem.splitting.time is not None, problem.splitting.is_clustered
-    design = crossfit.Design(ordered, clustered, not problem.options.series, allowed is None)
-    return Workings(columns, summary, crossfit.mix(summary, usable, design))
+def shortlist_of(source: Source) -> Shortlist:
+    """All candidates if they are few, and else the convex blend's and the most promising."""
+    xp = namespace(source.mean_squares)
+    if len(source.mean_squares) <= NARROW:
+        return Shortlist.of(xp.zeros_like(source.mean_squares), xp.arange(len(source.mean_squares)))
+    solution, ranking = solve_convex(source)
+    return Shortlist.of(solution.weights, ranking)
 
 
-def as_fit(problem: Problem, workings: Workings) -> Fit:
-    """The weights and intercept in the user's columns and units."""
-    columns, _, mixed = workings
-    weights = np.zeros(problem.losses.shape)
-    np.put_along_axis(weights, columns, mixed.blend[:, :-2], 1)
-    intercept = mixed.blend[:, -1] / problem.scale - mixed.blend[:, -2] * problem.centre
+def cross_fit(narrow: Source, shortlist: Shortlist, seed: Tensor, tuning: Tuning) -> CrossFitted:
+    """Cross-fits the least-squares problem of a shortlist's columns."""
+    summary = narrow.summary(seed)
+    mixed = crossfit.mix(summary, usable(narrow), shortlist.members, tuning)
+    centre, scale, _ = narrow.units
+    intercept = mixed.blend[ONE] / scale - mixed.blend[TARGET] * centre
+    return CrossFitted(Linear(mixed.blend[ERRORS], intercept), mixed, summary)
+
+
+def _fit_squared(source: Source, shortlist: Shortlist, task: Task, tuning: Tuning) -> Fit:
+    fitted = cross_fit(source.take(shortlist), shortlist, task.seed, tuning)
     return Fit(
-        weights, intercept, {"calibration": mixed.calibration, "correction": mixed.correction}
+        Linear(shortlist.widen(fitted.model.weights), fitted.model.intercept), fitted.details
     )
 
 
-def guard_for(problem: Problem, summary: Summary, columns: np.ndarray, used: np.ndarray) -> Guard:
-    """Each problem's guard, from the summary's sample of rows."""
+def _fit_other_loss(source: Source, task: Task, tuning: Tuning) -> Fit:
+    """Starts from the loss's convex optimum with an intercept."""
+    rows = revisit(source)
+    xp = namespace(task.losses)
+    solver = LossSolver.of(rows, task.loss, task.losses)
+    runs_away = is_unbounded(solver.objective, solver.errors[:, task.losses.argmin()])
+    optimum, converged = solver.minimise(usable(source), shifted=~runs_away)
+    shortlist = Shortlist.of(optimum.weights, optimum.ranking)
 
-    def one(i: int) -> Guard:
-        features = summary.features[i, summary.weight[i] > 0] / problem.scale[i]
-        y = features[:, -2] + problem.centre[i]
-        values = features[:, :-2] + y[:, None]
-        guard = fit_guard(values, y, used[i, columns[i]], problem.losses[i, columns[i]])
-        limits = np.full(used.shape[1], np.nan)
-        limits[columns[i]] = guard.limits
-        return guard._replace(limits=limits)
+    def fit(working: Source) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+        fitted = cross_fit(working, shortlist, task.seed, tuning)
+        return fitted.model.weights, fitted.model.intercept, fitted.details
 
-    return jax.tree.map(lambda *x: np.stack(x), *map(one, range(len(used))))
+    start = Point(
+        shortlist.narrow(optimum.weights), optimum.shift / rows.units.scale, optimum.errors
+    )
+    no_steps = dict.fromkeys(["calibration", "correction"], xp.zeros_like(optimum.shift))
+    best = xp.maximum(task.losses.min(), optimum.loss)
+    point, details = fisher_scoring(
+        fit, rows.take(shortlist), solver.objective, start, no_steps, best
+    )
+    model = Linear(shortlist.widen(point.weights), point.intercept)
+    return Fit(model, details, {SHORT: ~converged, UNBOUNDED: runs_away})
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
-class Auto:
+class Auto(Method):
     """Cautious convex weights, plus as much of two linear corrections as cross-fitting supports.
 
     `details` has the steps taken, from 0 to 1: "calibration" refits the slope, the intercept and
@@ -66,22 +98,33 @@ class Auto:
 
     Args:
         guard: whether the blend clips wild candidates at `predict`.
+        tuning: the estimator's constants.
     """
 
     name: ClassVar[str] = "auto"
-    honours: ClassVar[frozenset[str]] = frozenset({"loss", "max_models", "series", "batches"})
+    honours: ClassVar[frozenset[str]] = frozenset({"loss", "max_models", "series", "moments"})
+    splits_rows: ClassVar[bool] = True
     guard: bool = True
+    tuning: Tuning = Tuning()
 
-    def fit(self, problem: Problem) -> Fit:
-        """Fits every problem of the batch."""
-        allowed, details = None, {}
-        if problem.options.max_models:
-            subset = limit_models(problem)
-            allowed, details = subset.weights > 0, dict(subset.details)
-        squares, shift = linearised(problem, allowed, shifted=not problem.options.series)
-        workings = work(squares, allowed)
-        fit = as_fit(squares, workings)
-        seen = squares.original or squares
-        summary = workings.summary if seen is squares else seen.summary(workings.columns)
-        guard = guard_for(seen, summary, workings.columns, fit.weights != 0) if self.guard else None
-        return Fit(fit.weights, fit.intercept + shift, {**fit.details, **details}, guard=guard)
+    def fit(self, source: Source, task: Task) -> Fit:
+        """Fits one problem."""
+        # A slope turns about y's mean, and series do not share one.
+        tuning = self.tuning._replace(slope=self.tuning.slope and not task.has_series)
+        if task.max_models is not None:
+            return self._fit_limited(source, task, tuning)
+        if task.is_squared:
+            return _fit_squared(source, shortlist_of(source), task, tuning)
+        return _fit_other_loss(source, task, tuning)
+
+    def _fit_limited(self, source: Source, task: Task, tuning: Tuning) -> Fit:
+        """Calibrates the best small convex blend. The limit is caution enough."""
+        limited = fit_limited(source, task)
+        source = source.exclude(limited.weights == 0)
+        tuning = tuning._replace(caution=0.0, blunders=0.0, restored=0.0)
+        if task.is_squared:
+            ranking = support_first(limited.weights, -source.mean_squares, usable(source))
+            fit = _fit_squared(source, Shortlist.of(limited.weights, ranking), task, tuning)
+        else:
+            fit = _fit_other_loss(source, task, tuning)
+        return fit._replace(details={**fit.details, "path": limited.path})

@@ -3,31 +3,38 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
+import jax
 
-from jaxagg.methods.problem import Fit, Problem
+from jaxagg._arrays import namespace, put
+from jaxagg.methods.base import Fit, Method, Task
+from jaxagg.models import Linear
+from jaxagg.sources.base import Source, usable
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
-class Best:
+class Best(Method):
     """All weight on the candidate with the least loss."""
 
     name: ClassVar[str] = "best"
-    honours: ClassVar[frozenset[str]] = frozenset({"loss", "max_models", "series", "batches"})
+    honours: ClassVar[frozenset[str]] = frozenset({"loss", "max_models", "series", "moments"})
 
-    def fit(self, problem: Problem) -> Fit:
-        """Fits every problem of the batch."""
-        index = np.arange(problem.losses.shape[1])
-        return Fit((index == problem.scores.argmin(axis=1)[:, None]).astype(float))
+    def fit(self, source: Source, task: Task) -> Fit:
+        """Fits one problem."""
+        # Mean squares are in units that cannot overflow.
+        losses = source.mean_squares if task.is_squared else task.losses
+        return Fit(Linear.of(put(namespace(losses).zeros_like(losses), losses.argmin(), 1)))
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
-class Mean:
+class Mean(Method):
     """Equal weights."""
 
     name: ClassVar[str] = "mean"
-    honours: ClassVar[frozenset[str]] = frozenset({"loss", "series", "batches"})
+    honours: ClassVar[frozenset[str]] = frozenset({"loss", "series", "moments"})
 
-    def fit(self, problem: Problem) -> Fit:
-        """Fits every problem of the batch."""
-        return Fit(problem.usable / problem.usable.sum(axis=1, keepdims=True))
+    def fit(self, source: Source, task: Task) -> Fit:
+        """Fits one problem."""
+        shares = usable(source).astype(source.mean_squares.dtype)
+        return Fit(Linear.of(shares / shares.sum()))

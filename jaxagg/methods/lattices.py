@@ -1,17 +1,17 @@
 """Yang's mixtures over the l1 ball: Theorem 1, and the three directions of section 3."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 from jax import Array
 
-from jaxagg import _host
+from jaxagg._arrays import Tensor, map_at_once, masked, namespace, places, put, room_for
 from jaxagg._host import check_count
-from jaxagg.methods.arm import ARM, MAX_SHUFFLES
-from jaxagg.methods.problem import Fit, Problem
+from jaxagg.methods.arm import ARM, MAX_SHUFFLES, row_notices, stages_of
+from jaxagg.methods.base import Fit, Method, Notice, Task, revisit
 from jaxagg.mixing import log_star_prior
 from jaxagg.mixing.arm import Stages
 from jaxagg.mixing.l1 import (
@@ -23,61 +23,80 @@ from jaxagg.mixing.l1 import (
     theorem_prior,
     widen,
 )
-from jaxagg.mixing.particles import ISLANDS, Rivals, sample_mixture
+from jaxagg.mixing.particles import ISLANDS, Mixture, Rivals, sample_mixture
+from jaxagg.models import Linear
+from jaxagg.sources.base import Source, usable
+from jaxagg.sources.rows import Rows
 
 DIRECTIONS = ("adaptation", "first", "sparse")
 MAX_CANDIDATES = 4096  # Moves read two Gram matrices.
+NOISY = Notice(
+    f"The Monte Carlo error is over {1.5 * TOLERANCE:.0%} of the residual sd: see "
+    'details["monte_carlo_error"]. Use more particles.'
+)
+
+Result = TypeVar("Result")
 
 
-class _One(NamedTuple):
+class _Regression(NamedTuple):
     """One problem's usable columns, centred on y's mean, and its orders of rows."""
 
-    errors: Array
-    y: Array
+    source: Rows
+    columns: Tensor
+    is_real: Tensor  # A traced problem keeps its width. Spare columns predict y's mean.
+    errors: Tensor
+    y: Tensor
     rows: int
-    orders: list[tuple[Array, Stages]]
-    particles: int
-    tolerance: float
+    stages: Stages
+    keys: Array
 
+    @classmethod
+    def of(cls, source: Rows, shuffles: int, seed: Tensor) -> "_Regression":
+        """Reads every error."""
+        rows, size = source.matrix.shape
+        columns, is_real = places(usable(source), size)
+        if len(columns) > MAX_CANDIDATES:
+            raise ValueError(
+                f"Lattice mixtures take at most {MAX_CANDIDATES:,} candidates, not "
+                f'{len(columns):,}. Use method="convex" or "auto".'
+            )
+        y = source.matrix.pad(source.target.centred.astype(source.dtype))
+        height = room_for(rows, len(y))
+        errors = masked(source.errors()[:height, columns], is_real, -y[:height, None])
+        stages = stages_of(source, shuffles, seed)
+        stages = stages._replace(order=stages.order[:, :height], weight=stages.weight[:height])
+        keys = jax.random.split(jax.random.key(seed), len(stages.order))
+        counted_rows = len(places(source.counted, rows)[0])
+        return cls(source, columns, is_real, errors, y[:height], counted_rows, stages, keys)
 
-def _problems(problem: Problem, shuffles: int, particles: int) -> Iterator[_One]:
-    if (size := problem.usable.sum(axis=1).max()) > MAX_CANDIDATES:
-        raise ValueError(
-            f"Lattice mixtures take at most {MAX_CANDIDATES:,} candidates, not {size:,}. "
-            'Use method="convex" or "auto".'
+    def effort(self, particles: int) -> tuple[float, int]:
+        """The tolerance and the particles for each order."""
+        orders = len(self.keys)
+        each = max(particles // orders, min(particles, LEAST_PARTICLES))
+        return TOLERANCE * orders**0.5, each // ISLANDS * ISLANDS
+
+    def for_each_order(self, sample: Callable[[Array, Stages], Result]) -> Result:
+        """What `sample` returns for each order, on a leading axis."""
+
+        def of_order(number: Tensor) -> Result:
+            order, split, stop, weight = self.stages
+            return sample(self.keys[number], Stages(order[number], split[number], stop, weight))
+
+        found = map_at_once(of_order, namespace(self.y).arange(len(self.keys)))
+        return jax.tree.map(lambda x: x.astype(self.source.mean_squares.dtype), found)
+
+    def as_fit(self, weights: Tensor, errors: Tensor, details: dict[str, Tensor]) -> Fit:
+        """From each order's weights and Monte Carlo error."""
+        xp = namespace(weights)
+        mean = masked(weights.mean(axis=0), self.is_real, 0)
+        places_or_spare = xp.where(self.is_real, self.columns, -1)
+        zeros = xp.zeros(self.source.matrix.shape[1] + 1, mean.dtype)
+        model = Linear(
+            put(zeros, places_or_spare, mean)[:-1], self.source.units.centre * (1 - mean.sum())
         )
-    tiles = problem.tiles
-    rows = tiles.y.shape[1]
-    padded = _host.bucket(rows, 2)
-    errors, stages = problem.errors()[:, :rows], problem.stages(shuffles, padded)
-    centred = _host.pad((tiles.y - problem.centre[:, None]) * tiles.scale[:, None], padded)
-    count = stages.order.shape[1]
-    keys = jax.random.split(jax.random.key(problem.options.seed), count)
-    each = max(particles // count, min(particles, LEAST_PARTICLES)) // ISLANDS * ISLANDS
-    for i, usable in enumerate(problem.usable):
-        data = (_host.pad(errors[i][:, usable], padded, axis=0), centred[i])
-        weight = stages.weight[i].astype(tiles.dtype, copy=False)
-        orders = [Stages._make((*(x[i, k] for x in stages[:3]), weight)) for k in range(count)]
-        on_device = jax.device_put([x.astype(tiles.dtype, copy=False) for x in data])
-        keyed, tolerance = list(zip(keys, orders, strict=True)), TOLERANCE * count**0.5
-        yield _One(on_device[0], on_device[1], int(stages.stop[i, 0]), keyed, each, tolerance)
-
-
-def _average(sample: Callable[..., Any], one: _One) -> list[np.ndarray]:
-    """The mean over orders of what `sample` returns, the last being its Monte Carlo error."""
-    runs = list(_host.threaded(lambda order: jax.device_get(sample(*order)), one.orders))
-    *means, errors = (np.array(x, float) for x in zip(*runs, strict=True))
-    error = np.linalg.norm(errors) / len(runs)
-    if error > 1.5 * TOLERANCE:
-        _host.warn(f"The Monte Carlo error is {error:.0%} of the residual sd. Use more particles.")
-    return [*(x.mean(axis=0) for x in means), error]
-
-
-def _fit(problem: Problem, weights: list[np.ndarray], **details: Any) -> Fit:
-    full = np.zeros(problem.losses.shape)
-    full[problem.usable] = np.concatenate(weights)
-    intercept = problem.centre * (1 - full.sum(axis=1))
-    return Fit(full, intercept, {name: np.array(value) for name, value in details.items()})
+        error = xp.linalg.norm(errors) / len(errors)
+        notices = row_notices(self.source) | {NOISY: error > 1.5 * TOLERANCE}
+        return Fit(model, details | {"monte_carlo_error": error}, notices)
 
 
 def _check_effort(particles: int, shuffles: int) -> None:
@@ -85,8 +104,9 @@ def _check_effort(particles: int, shuffles: int) -> None:
     check_count("shuffles", shuffles, 0, MAX_SHUFFLES)
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
-class L1Mixture:
+class L1Mixture(Method):
     """ARM over a lattice in the l1 ball: nearly as good as its best point (Theorem 1).
 
     Candidates are centred on y's mean, which leaves an intercept. `details` has the
@@ -101,7 +121,9 @@ class L1Mixture:
     """
 
     name: ClassVar[str] = "l1_mixture"
-    honours: ClassVar[frozenset[str]] = frozenset()
+    batch_entries: ClassVar[int] = 2**12
+    splits_rows: ClassVar[bool] = True
+    factorises: ClassVar[bool] = True
     radius: float = 1.0
     resolution: int | None = None
     particles: int = 4096
@@ -114,27 +136,25 @@ class L1Mixture:
         if self.resolution is not None:
             check_count("resolution", self.resolution, 1, MAX_RESOLUTION)
 
-    def _fit_one(self, one: _One) -> tuple[np.ndarray, np.ndarray, Array]:
-        shape = one.rows, one.errors.shape[1]
-        prior, listed = theorem_prior(*shape, self.radius, self.resolution, one.y.dtype)
-        errors = widen(one.errors, one.y, self.radius)
-        point, error = _average(
-            lambda key, stages: lattice_mixture(
-                key, errors, one.y, stages, prior, one.tolerance, one.particles, listed
-            ),
-            one,
-        )
-        return self.radius * point, error, prior.resolution
+    def fit(self, source: Source, task: Task) -> Fit:
+        """Fits one problem."""
+        data = _Regression.of(revisit(source), self.shuffles, task.seed)
+        shape = data.rows, len(data.columns)
+        prior, listed = theorem_prior(*shape, self.radius, self.resolution, source.dtype)
+        errors = jax.device_put(widen(data.errors, data.y, self.radius))
+        effort = data.effort(self.particles)
 
-    def fit(self, problem: Problem) -> Fit:
-        """Fits every problem of the batch."""
-        found = map(self._fit_one, _problems(problem, self.shuffles, self.particles))
-        weights, error, resolution = map(list, zip(*found, strict=True))
-        return _fit(problem, weights, monte_carlo_error=error, resolution=resolution)
+        def sample(key: Array, stages: Stages) -> tuple[Array, Array]:
+            return lattice_mixture(key, errors, data.y, stages, prior, *effort, listed)
+
+        points, error = data.for_each_order(sample)
+        resolution = namespace(error).asarray(prior.resolution, error.dtype)
+        return data.as_fit(self.radius * points, error, {"resolution": resolution})
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
-class MultiDirection:
+class MultiDirection(Method):
     """Conservative or aggressive, whichever pays (Yang's section 3 and Corollary 1).
 
     It mixes three directions with equal prior: "adaptation" (single candidates), "first" (l1
@@ -147,7 +167,9 @@ class MultiDirection:
     """
 
     name: ClassVar[str] = "multi_direction"
-    honours: ClassVar[frozenset[str]] = frozenset()
+    batch_entries: ClassVar[int] = 2**12
+    splits_rows: ClassVar[bool] = True
+    factorises: ClassVar[bool] = True
     particles: int = 4096
     shuffles: int = 4
     directions: tuple[str, ...] = DIRECTIONS
@@ -156,26 +178,25 @@ class MultiDirection:
         _check_effort(self.particles, self.shuffles)
         if not self.directions or not set(self.directions) <= set(DIRECTIONS):
             raise ValueError(f"directions must be among {DIRECTIONS}, not {self.directions!r}.")
+        object.__setattr__(self, "directions", tuple(self.directions))
 
-    def _fit_one(self, one: _One) -> tuple[np.ndarray, ...]:
-        size, (single, *parts) = one.errors.shape[1], (d in self.directions for d in DIRECTIONS)
-        prior = section_3_prior(one.rows, size, tuple(parts), one.y.dtype)
-        rivals = Rivals(
-            one.errors, log_star_prior(size).astype(one.y.dtype) + (0 if single else -np.inf)
-        )
-        point, singles, shares, error = _average(
-            lambda key, stages: sample_mixture(
-                key, one.errors, one.y, stages, prior, rivals, one.tolerance, one.particles
-            ),
-            one,
-        )
-        return point + singles, error, singles.sum(), *shares
-
-    def fit(self, problem: Problem) -> Fit:
-        """Fits every problem of the batch."""
+    def fit(self, source: Source, task: Task) -> Fit:
+        """Fits one problem."""
         if set(self.directions) == {"adaptation"}:
-            return ARM(prior="log_star", shuffles=self.shuffles).fit(problem)
-        found = map(self._fit_one, _problems(problem, self.shuffles, self.particles))
-        weights, error, *shares = map(list, zip(*found, strict=True))
+            return ARM(prior="log_star", shuffles=self.shuffles).fit(source, task)
+        data = _Regression.of(revisit(source), self.shuffles, task.seed)
+        size = len(data.columns)
+        adapts, *lattices = (direction in self.directions for direction in DIRECTIONS)
+        prior = section_3_prior(data.rows, size, tuple(lattices), source.dtype)
+        errors = jax.device_put(data.errors)
+        log_prior = masked(log_star_prior(size), data.is_real & adapts, -np.inf)
+        rivals = Rivals(errors, log_prior.astype(source.dtype))
+        effort = data.effort(self.particles)
+
+        def sample(key: Array, stages: Stages) -> Mixture:
+            return sample_mixture(key, errors, data.y, stages, prior, rivals, *effort)
+
+        found = data.for_each_order(sample)
+        shares = [found.rivals.sum(axis=1).mean(), *found.parts.mean(axis=0)]
         details = dict(zip(DIRECTIONS, shares, strict=True))
-        return _fit(problem, weights, **details, monte_carlo_error=error)
+        return data.as_fit(found.coefficients + found.rivals, found.error, details)

@@ -2,26 +2,31 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import dot, floats, regression_inputs, spread
-from jaxagg.mixing.densities import Errors, Gaussian, as_densities
+from jaxagg._arrays import Tensor, compiled
+from jaxagg._numerics import dot, floats, regression_inputs, spread, standard_promotion
+from jaxagg.mixing.densities import Density, Errors, Gaussian, as_densities
 
-BLOCK = 20  # Rows per step. A triangular product this small is cheaper than a cumulative sum.
+CPU_BLOCK = 20  # Rows per step. A triangular product this small is cheaper than a cumulative sum.
+ACCELERATOR_ENTRIES = 2**24  # Per step, since each step there costs a launch.
+
+State = TypeVar("State")
+Densities = Errors
 
 
 class Stages(NamedTuple):
     """An order of rows: `order[:split]` estimate variances and `order[split:stop]` are mixed."""
 
-    order: Any
-    split: Any
-    stop: Any
-    weight: Any  # Of each row, before ordering. A likelihood is raised to this power.
+    order: Tensor
+    split: Tensor
+    stop: Tensor
+    weight: Tensor  # Of each row, before ordering. A likelihood is raised to this power.
 
 
 def in_order(y: Array, split: int | None = None) -> Stages:
@@ -32,15 +37,36 @@ def in_order(y: Array, split: int | None = None) -> Stages:
     return Stages(jnp.arange(rows), rows // 2 if split is None else split, rows, jnp.ones_like(y))
 
 
-def _fold(step: Callable[..., Any], init: Any, stages: Stages, start: Any, stop: Any) -> Any:
-    """Folds `step(state, rows, weight)` over blocks of `order[start:stop]`."""
+def _fold(
+    step: Callable[[State, Array, Array], State],
+    start: State,
+    stages: Stages,
+    span: tuple[Tensor, Tensor],
+    width: int,
+) -> State:
+    """Folds `step(state, rows, weight)` over a span of the order, in blocks for the device."""
+    first, stop = span
 
-    def body(block: Array, state: Any) -> Any:
-        position = start + block * BLOCK + jnp.arange(BLOCK)
-        rows = stages.order[jnp.minimum(position, stop - 1)]
-        return step(state, rows, jnp.where(position < stop, stages.weight[rows], 0))
+    def in_blocks(height: int) -> State:
+        def body(block: Array, state: State) -> State:
+            position = first + block * height + jnp.arange(height)
+            rows = stages.order[jnp.minimum(position, stop - 1)]
+            return step(state, rows, jnp.where(position < stop, stages.weight[rows], 0))
 
-    return lax.fori_loop(0, (stop - start + BLOCK - 1) // BLOCK, body, init)
+        return lax.fori_loop(0, (stop - first + height - 1) // height, body, start)
+
+    large = max(min(ACCELERATOR_ENTRIES // width, (len(stages.order) + 1) // 2), 1)
+    return lax.platform_dependent(
+        cpu=partial(in_blocks, CPU_BLOCK), default=partial(in_blocks, large)
+    )
+
+
+def _running_sums(weight: Array, terms: Array) -> Array:
+    """The weighted sums of (rows, candidates) terms up to each row, up to a constant in each."""
+    if len(weight) <= CPU_BLOCK:
+        return dot(jnp.tri(len(weight), dtype=terms.dtype) * weight, terms)
+    # What all candidates share would cost a long sum its digits.
+    return jnp.cumsum(weight[:, None] * (terms - terms.max(axis=1, keepdims=True)), axis=0)
 
 
 def variance_floor(variance: Array) -> Array:
@@ -53,16 +79,17 @@ def _floored_root(variance: Array, floor: Array) -> Array:
     return jnp.sqrt(jnp.clip(variance, floor, jnp.finfo(variance.dtype).max))
 
 
-def column_sigma(errors: Array, stages: Stages, floor: Array) -> Array:
+def _column_sigma(errors: Array, stages: Stages, floor: Array) -> Array:
     """Step 3 of ARM, for the columns of (rows, candidates) `errors`."""
 
     def step(state: tuple[Array, Array], rows: Array, weight: Array) -> tuple[Array, Array]:
+        total, count = state
         squares = jnp.minimum(errors[rows] ** 2, jnp.finfo(errors.dtype).max)  # 0 * inf is NaN.
-        return state[0] + dot(weight, squares), state[1] + weight.sum()
+        return total + dot(weight, squares), count + weight.sum()
 
     zeros = jnp.zeros_like(errors[0])
-    squares, count = _fold(step, (zeros, zeros[0]), stages, 0, stages.split)
-    return _floored_root(squares / count, floor)
+    total, count = _fold(step, (zeros, zeros[0]), stages, (0, stages.split), len(zeros))
+    return _floored_root(total / count, floor)
 
 
 def net_sigma(features: Array, coefficients: Array, stages: Stages, floor: Array) -> Array:
@@ -77,32 +104,84 @@ def progressive_weights(
     residuals: Callable[[Array], Array],
     stages: Stages,
     log_prior: Array,
-    errors: Errors,
+    densities: Densities,
     sigma: Array,
 ) -> Array:
     """Steps 4 and 5 of ARM, for candidates whose `residuals(rows)` are (len(rows), candidates)."""
-    densities = as_densities(errors)
+    densities = as_densities(densities)
     # Logs of ratios near 1 keep their precision when summed over many rows.
     least = sigma.min(axis=-1, keepdims=True)
-    ratio = least / sigma
-    log_ratio = jnp.log(jnp.maximum(ratio, jnp.finfo(sigma.dtype).tiny))
+    precision = least / sigma / least
+    log_precision = jnp.log(jnp.maximum(least / sigma, jnp.finfo(sigma.dtype).tiny))
     wildest = jnp.finfo(sigma.dtype).max ** 0.25
-    lower = jnp.tri(BLOCK, dtype=sigma.dtype)
+
+    def at(values: Array, rows: Array) -> Array:
+        return values[rows] if values.ndim == 2 else values
 
     def step(state: tuple[Array, Array], rows: Array, weight: Array) -> tuple[Array, Array]:
         log_posterior, total = state
-        scale, log_scale = (x[rows] if x.ndim == 2 else x for x in (ratio / least, log_ratio))
-        z = jnp.clip(residuals(rows) * scale, -wildest, wildest)
-        terms = jnp.concatenate([h.log_density(z) + log_scale for h in densities], axis=1)
-        logits = log_posterior + dot(lower * weight, terms)
+        z = jnp.clip(residuals(rows) * at(precision, rows), -wildest, wildest)
+        terms = [density.log_density(z) + at(log_precision, rows) for density in densities]
+        logits = log_posterior + _running_sums(weight, jnp.concatenate(terms, axis=1))
         top = logits.max(axis=1, keepdims=True)
         odds = jnp.exp(logits - top)
         return logits[-1] - top[-1], total + dot(weight / odds.sum(axis=1), odds)
 
-    start = jnp.tile(log_prior, len(densities))
-    _, total = _fold(step, (start, jnp.zeros_like(start)), stages, stages.split, stages.stop)
+    prior = jnp.tile(log_prior, len(densities))
+    start = (prior, jnp.zeros_like(prior))
+    _, total = _fold(step, start, stages, (stages.split, stages.stop), len(prior))
     total = total.reshape(len(densities), -1).sum(axis=0)
     return total / total.sum()
+
+
+def _arm(
+    residuals: Callable[[Array], Array],
+    estimate_sigma: Callable[[Stages, Array], Array],
+    stages: Stages,
+    log_prior: Array,
+    densities: Densities,
+    sigma: Array | None,
+    variance: Array,
+) -> Array:
+    """Steps 3 to 5 for one order of the rows. A known sigma leaves all rows to be mixed."""
+    floor = variance_floor(variance)
+    if sigma is None:
+        sigma = estimate_sigma(stages, floor)
+        sigma = jnp.where(log_prior > -jnp.inf, sigma, sigma.max())
+    else:
+        sigma = jnp.maximum(sigma, jnp.sqrt(floor))
+        stages = stages._replace(split=0)
+    return progressive_weights(residuals, stages, log_prior, densities, sigma)
+
+
+def _arm_on_columns(
+    errors: Array,
+    stages: Stages,
+    log_prior: Array,
+    densities: Densities,
+    sigma: Array | None,
+    variance: Array,
+) -> Array:
+    estimate = partial(_column_sigma, errors)
+    return _arm(lambda rows: -errors[rows], estimate, stages, log_prior, densities, sigma, variance)
+
+
+@partial(compiled, static=("densities",))
+def mix_columns(
+    errors: Array,
+    stages: Stages,
+    log_prior: Array,
+    sigma: Array | None,
+    variance: Array,
+    densities: tuple[Density, ...],
+) -> Array:
+    """ARM on (rows, candidates) errors, averaged over a leading axis of orders and splits."""
+
+    def for_order(ordering: tuple[Array, Array]) -> Array:
+        one = Stages(*ordering, stages.stop, stages.weight)
+        return _arm_on_columns(errors, one, log_prior, densities, sigma, variance)
+
+    return lax.map(for_order, (stages.order, stages.split)).mean(axis=0)
 
 
 def check_sigma(shape: tuple[int, ...], rows: int, size: int) -> None:
@@ -114,29 +193,22 @@ def check_sigma(shape: tuple[int, ...], rows: int, size: int) -> None:
         )
 
 
-def _mix(
-    residuals: Callable[[Array], Array],
-    estimate_sigma: Callable[[Stages, Array], Array],
-    y: Array,
-    size: int,
-    log_prior: ArrayLike | None,
-    errors: Errors,
-    sigma: ArrayLike | None,
-) -> Array:
-    prior = jnp.zeros(size, y.dtype) if log_prior is None else jnp.asarray(log_prior, y.dtype)
-    if prior.shape != (size,):
-        raise ValueError(f"log_prior must have shape ({size},), not {prior.shape}.")
-    floor = variance_floor(y.var())
+def _checked(
+    y: Array, size: int, log_prior: ArrayLike | None, sigma: ArrayLike | None
+) -> tuple[Stages, Array, Array | None]:
+    """The rows in their own order, the log prior and sigma, from a kernel's arguments."""
+    log_prior = jnp.asarray(jnp.zeros(size) if log_prior is None else log_prior, y.dtype)
+    if log_prior.shape != (size,):
+        raise ValueError(f"log_prior must have shape ({size},), not {log_prior.shape}.")
     if sigma is None:
-        stages = in_order(y)
-        return progressive_weights(residuals, stages, prior, errors, estimate_sigma(stages, floor))
+        return in_order(y), log_prior, None
     sigma = jnp.atleast_1d(jnp.asarray(sigma, y.dtype))
     check_sigma(sigma.shape, len(y), size)
-    sigma = jnp.maximum(sigma, jnp.sqrt(floor))
-    return progressive_weights(residuals, in_order(y, 0), prior, errors, sigma)
+    return in_order(y, 0), log_prior, sigma
 
 
 @partial(jax.jit, static_argnames="errors")
+@standard_promotion()
 def arm_weights(
     predictions: ArrayLike,
     y: ArrayLike,
@@ -165,12 +237,12 @@ def arm_weights(
     [0.68 0.32]
     """
     predictions, y = regression_inputs(predictions, y)
-    residuals, size = y[:, None] - predictions, predictions.shape[1]
-    estimate = partial(column_sigma, residuals)
-    return _mix(lambda rows: residuals[rows], estimate, y, size, log_prior, errors, sigma)
+    stages, log_prior, sigma = _checked(y, predictions.shape[1], log_prior, sigma)
+    return _arm_on_columns(predictions - y[:, None], stages, log_prior, errors, sigma, y.var())
 
 
 @partial(jax.jit, static_argnames=("errors", "devices"))
+@standard_promotion()
 def net_weights(
     predictions: ArrayLike,
     y: ArrayLike,
@@ -179,7 +251,7 @@ def net_weights(
     log_prior: ArrayLike | None = None,
     errors: Errors = Gaussian(),
     sigma: ArrayLike | None = None,
-    devices: tuple[Any, ...] | None = None,
+    devices: tuple[jax.Device, ...] | None = None,
 ) -> Array:
     """`arm_weights(predictions @ net.T, y)`, in memory that does not grow with the rows.
 
@@ -200,12 +272,10 @@ def net_weights(
     # y is subtracted before the product, since candidates may sit at 1e6 +- 1.
     features = jnp.column_stack([y[:, None] - predictions, y])
     coefficients = spread(jnp.vstack([net.T, 1 - net.sum(axis=1)]), devices)
-    return _mix(
-        lambda rows: dot(features[rows], coefficients),
-        partial(net_sigma, features, coefficients),
-        y,
-        len(net),
-        log_prior,
-        errors,
-        sigma,
-    )
+    stages, log_prior, sigma = _checked(y, len(net), log_prior, sigma)
+
+    def residuals(rows: Array) -> Array:
+        return dot(features[rows], coefficients)
+
+    estimate = partial(net_sigma, features, coefficients)
+    return _arm(residuals, estimate, stages, log_prior, errors, sigma, y.var())

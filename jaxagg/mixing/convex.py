@@ -5,50 +5,111 @@ in one pass over the data, and repeat. If the support outgrows the set, finish b
 gradient steps. Gradients here are `errors.T @ errors @ weights / rows`.
 """
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import dot, regression_inputs
-from jaxagg.mixing.descent import MAX_STEPS, Descent, descend, start_descent
-from jaxagg.mixing.moments import error_gram
-from jaxagg.mixing.simplex import Solution, gain, optimality_gap, solve_simplex
+from jaxagg._arrays import Tensor, divide, loop, namespace, put, room_for
+from jaxagg._numerics import regression_inputs, standard_promotion
+from jaxagg.mixing.descent import descend
+from jaxagg.mixing.implicit import follow_optimum, least_squares_gradient
+from jaxagg.mixing.simplex import Solution, gain, least_mean_square, optimality_gap
+from jaxagg.sources.base import NARROW, Source, usable
+from jaxagg.sources.rows import Rows
 
 MAX_ROUNDS = 50
-WORKING_SET = 256
+LARGEST_SET = 512
 
 
-def working_set(weights: Array, gradient: Array, losses: Array, size: int) -> Array:
-    """The support, then the most promising other columns. Unusable ones have infinite `losses`."""
-    loss = dot(weights, gradient)
-    slope = loss - gradient
-    promise = jnp.where(slope > 0, gain(slope, losses - 2 * gradient + loss), slope) / loss
-    score = jnp.where(jnp.isfinite(losses), jnp.where(weights > 0, jnp.inf, promise), -jnp.inf)
-    return lax.top_k(score.astype(jnp.float32), size)[1]
+class _Round(NamedTuple):
+    solution: Solution
+    gradient: Tensor
+    ranking: Tensor  # The next working set is the head of this.
+    size: Tensor  # The least that it should have.
+    number: Tensor
 
 
-def fits(weights: Array | np.ndarray, size: int) -> Array | np.ndarray:
+def support_first(weights: Tensor, promise: Tensor, is_usable: Tensor) -> Tensor:
+    """The candidates in order: those with weight, the largest first, and then by `promise`."""
+    xp = namespace(weights)
+    return xp.lexsort((-promise, xp.where(is_usable, -weights, 1)))
+
+
+def _ranking(source: Source, solution: Solution, gradient: Tensor) -> Tensor:
+    """The support, then the others by how far a step towards each would lower the loss."""
+    slope = solution.loss - gradient
+    curvature = source.mean_squares - 2 * gradient + solution.loss
+    promise = namespace(slope).where(slope > 0, gain(slope, curvature), slope)
+    return support_first(solution.weights, promise, usable(source))
+
+
+def has_room(weights: Tensor, size: int) -> Tensor:
     """Whether the support leaves room for newcomers in a working set of this size."""
-    return (weights > 0).sum(axis=-1) < size - size // 8
+    return (weights > 0).sum() < size - size // 8
 
 
-def certify(weights: Array, gradient: Array, losses: Array, solved: Array, eps: float) -> Solution:
-    """Judges weights that are optimal where `solved`, by gradients of relative precision `eps`."""
-    usable = jnp.isfinite(losses)
-    loss = jnp.maximum(dot(weights, gradient), 0)
-    gap = optimality_gap(weights, gradient, usable)
+def _certify(source: Source, weights: Tensor, gradient: Tensor, solved: Tensor) -> Solution:
+    """Judges weights that are optimal among the `solved` candidates."""
+    xp = namespace(weights)
+    eps = float(np.finfo(source.dtype).eps)
+    best = source.mean_squares.min()
+    loss = xp.maximum(weights @ gradient, 0)
+    gap = optimality_gap(weights, gradient, usable(source))
     # Any gap that shows within the solved columns is rounding.
-    rounding = optimality_gap(weights, gradient, usable & solved)
-    allowance = max(2 * eps, 1e-10) * jnp.sqrt(loss) * jnp.sqrt(losses.min())
-    converged = (gap <= 2 * rounding + allowance) | (loss <= eps * losses.min())
+    rounding = optimality_gap(weights, gradient, usable(source) & solved)
+    allowance = max(2 * eps, 1e-10) * xp.sqrt(loss) * xp.sqrt(best)
+    converged = (gap <= 2 * rounding + allowance) | (loss <= eps * best)
     return Solution(weights, loss, gap, converged)
 
 
+def _screen(source: Source) -> _Round:
+    """Solves on working sets, until the weights are optimal or their support is too large."""
+    xp = namespace(source.mean_squares)
+    zeros = xp.zeros_like(source.mean_squares)
+
+    def unfinished(state: _Round) -> Tensor:
+        can_go_on = has_room(state.solution.weights, LARGEST_SET) & (state.number < MAX_ROUNDS)
+        return ~state.solution.converged & can_go_on
+
+    def step(state: _Round) -> _Round:
+        columns = state.ranking[: room_for(state.size, LARGEST_SET)]
+        inside = least_mean_square(source.gram(columns), usable(source)[columns])
+        weights = put(zeros, columns, inside.weights)
+        solved = put(zeros, columns, 1) > 0
+        gradient = source.gram_times(weights)
+        solution = _certify(source, weights, gradient, solved)
+
+        held = (weights > 0).sum()
+        helpful = ((gradient < solution.loss) & ~solved).sum()
+        size = xp.maximum(held + xp.minimum(helpful + held // 8, held * 3 // 2), NARROW)
+        ranking = _ranking(source, solution, gradient)
+        return _Round(solution, gradient, ranking, size, state.number + 1)
+
+    nothing = Solution(zeros, zeros[0], zeros[0], xp.asarray(False))
+    by_own_loss = xp.argsort(source.mean_squares, stable=True)
+    return loop(unfinished, step, _Round(nothing, zeros, by_own_loss, xp.asarray(NARROW), 0))
+
+
+def solve_convex(source: Source) -> tuple[Solution, Tensor]:
+    """The optimum in the source's units, and for a wide source a ranking of the candidates."""
+    everyone = namespace(source.mean_squares).arange(len(source.mean_squares))
+    if len(everyone) <= NARROW:
+        return least_mean_square(source.gram(everyone), usable(source)), everyone
+    screened = _screen(source)
+    solution, gradient = descend(source, screened.solution, screened.gradient)
+    return solution, _ranking(source, solution, gradient)
+
+
 @jax.jit
+@standard_promotion()
 def convex_weights(predictions: ArrayLike, y: ArrayLike) -> Solution:
     """Minimises `mean((predictions @ w - y) ** 2)` over w >= 0 with sum(w) = 1.
+
+    `jax.grad` differentiates the optimum, not the solver's steps.
 
     Args:
         predictions: (rows, candidates).
@@ -59,34 +120,11 @@ def convex_weights(predictions: ArrayLike, y: ArrayLike) -> Solution:
     [0.75 0.25]
     """
     predictions, y = regression_inputs(predictions, y)
-    errors = (predictions - y[:, None]) / len(y) ** 0.5
-    losses = (errors**2).sum(axis=0)
-    if len(losses) <= WORKING_SET:
-        return solve_simplex(error_gram(errors, y.dtype))
-
-    eps = float(jnp.finfo(y.dtype).eps)
-    zeros = jnp.zeros_like(losses)
-
-    def gradient_at(weights: Array) -> Array:
-        return dot(dot(errors, weights), errors)
-
-    def advance(state: tuple[Solution, Array, Array, int]) -> tuple[Solution, Array, Array, int]:
-        _, _, columns, rounds = state
-        weights = zeros.at[columns].set(solve_simplex(error_gram(errors[:, columns], y.dtype))[0])
-        gradient = gradient_at(weights)
-        solution = certify(weights, gradient, losses, zeros.at[columns].set(1) > 0, eps)
-        return solution, gradient, working_set(weights, gradient, losses, WORKING_SET), rounds + 1
-
-    def step(state: tuple[Descent, int]) -> tuple[Descent, int]:
-        return descend(state[0], gradient_at(state[0].trial), losses, eps), state[1] + 1
-
-    start = Solution(zeros, zeros[0], zeros[0], jnp.array(False))
-    solution, gradient, _, _ = lax.while_loop(
-        lambda s: ~s[0].converged & fits(s[0].weights, WORKING_SET) & (s[3] < MAX_ROUNDS),
-        advance,
-        (start, zeros, lax.top_k(-losses, WORKING_SET)[1], 0),
-    )
-    descent = (start_descent(solution, gradient, losses), 0)
-    return lax.while_loop(lambda s: ~s[0].best.converged & (s[1] < MAX_STEPS), step, descent)[
-        0
-    ].best
+    with jax.default_matmul_precision("highest"):
+        source = Rows.of_arrays(*lax.stop_gradient((predictions, y)))
+        solution, _ = solve_convex(source)
+        data = (predictions, y, source.target.weight)
+        weights = follow_optimum(least_squares_gradient, solution.weights, data)
+        loss = jnp.mean(((predictions - y[:, None]) @ weights) ** 2)
+    gap = divide(solution.gap, source.units.scale**2)
+    return Solution(weights, loss, gap, solution.converged & jnp.isfinite(loss))

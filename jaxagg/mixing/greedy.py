@@ -1,4 +1,4 @@
-"""Forward selection with replacement (Caruana's ensemble selection), for squared error."""
+"""Forward selection with replacement (Caruana's ensemble selection)."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,13 +6,19 @@ from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import dot, regression_inputs
+from jaxagg._arrays import Tensor, compiled, loop, namespace, put, room_for
+from jaxagg._numerics import regression_inputs, standard_promotion
+from jaxagg.mixing.objective import Objective
+from jaxagg.sources.base import NARROW, Source, usable
+from jaxagg.sources.rows import Rows
 
-AnyArray = TypeVar("AnyArray", Array, np.ndarray)
+GROWTH = 64  # How many columns each pass adds to the working set.
+LARGEST_SET = 384
+
+Total = TypeVar("Total")
 
 
 class GreedyPath(NamedTuple):
@@ -23,46 +29,123 @@ class GreedyPath(NamedTuple):
     losses: Array
 
 
-def added_loss(overlap: AnyArray, losses: AnyArray) -> AnyArray:
-    """How much each candidate adds to the mean square of the picks' summed errors.
-
-    `overlap` is the mean product of that sum with each candidate's errors.
-    """
-    return 2 * overlap + losses
-
-
-def best_prefix(picks: Array, losses: Array, size: int) -> GreedyPath:
-    """Averages the picks up to the first round with the least loss."""
-    kept = (jnp.arange(len(picks)) <= jnp.argmin(losses)).astype(losses.dtype)
-    counts = jnp.zeros(size, losses.dtype).at[picks].add(kept)
-    return GreedyPath(counts / kept.sum(), picks, losses)
-
-
-def closed(taken: Array, most: Array | int) -> Array:
-    """The candidates that cannot be picked without passing `most` distinct ones."""
-    return ~taken & (taken.sum() >= most)
-
-
-def select(
-    gram_row: Callable[[Array], Array], losses: Array, most: Array | int, rounds: int
+def _select(
+    trial_losses: Callable[[Total, Array], Array],
+    add: Callable[[Total, Array], Total],
+    nothing: Total,
+    is_usable: Array,
+    most: Array,
+    rounds: int,
 ) -> GreedyPath:
-    """Greedy selection, given each candidate's loss and the rows of the errors' Gram matrix."""
-    if rounds < 1:
-        raise ValueError(f"rounds must be at least 1, not {rounds}.")
+    """Picks at most `most` distinct candidates, and averages them up to the best round.
 
-    def step(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], tuple]:
-        overlap, taken = state
-        added = added_loss(overlap, losses)
-        pick = jnp.argmin(jnp.where(closed(taken, most), jnp.inf, added))
-        return (overlap + gram_row(pick), taken.at[pick].set(True)), (pick, added[pick])
+    `trial_losses(total, count)` is the loss of the mean with each candidate as pick number `count`.
+    """
 
-    start = jnp.zeros_like(losses), jnp.zeros(len(losses), bool)
-    _, (picks, added) = lax.scan(step, start, length=rounds)
-    counts = jnp.arange(1, rounds + 1, dtype=losses.dtype)
-    return best_prefix(picks, jnp.cumsum(added) / counts**2, len(losses))
+    def step(state: tuple[Total, Array], count: Array) -> tuple[tuple[Total, Array], tuple]:
+        total, taken = state
+        is_open = is_usable & (taken | (taken.sum() < most))
+        losses = jnp.where(is_open, trial_losses(total, count), jnp.inf)
+        pick = jnp.argmin(losses)
+        return (add(total, pick), taken.at[pick].set(True)), (pick, losses[pick])
+
+    start = (nothing, jnp.zeros_like(is_usable))
+    _, (picks, losses) = lax.scan(step, start, jnp.arange(1, rounds + 1))
+    is_kept = (jnp.arange(rounds) <= jnp.argmin(losses)).astype(losses.dtype)
+    counts = jnp.zeros(len(is_usable), losses.dtype).at[picks].add(is_kept)
+    return GreedyPath(counts / is_kept.sum(), picks, losses)
+
+
+@partial(compiled, static=("rounds",))
+def select_by_loss(
+    errors: Array, objective: Objective, is_usable: Array, most: Array, rounds: int
+) -> GreedyPath:
+    """Greedy selection among (rows, candidates) errors, under any loss."""
+
+    def trial_losses(total: Array, count: Array) -> Array:
+        means = (total[:, None] + errors) / count.astype(errors.dtype)
+        return objective.value(means).astype(objective.y.dtype)
+
+    def add(total: Array, pick: Array) -> Array:
+        return total + errors[:, pick]
+
+    return _select(trial_losses, add, jnp.zeros_like(errors[:, 0]), is_usable, most, rounds)
+
+
+@partial(compiled, static=("rounds",))
+def _select_by_gram(gram: Array, is_usable: Array, most: Array, rounds: int) -> GreedyPath:
+    """For squared error. The total is the mean square of the picks' summed errors, and the mean
+    product of that sum with each candidate's errors.
+    """
+
+    def squares_with_each(total: tuple[Array, Array]) -> Array:
+        square, overlap = total
+        return square + (2 * overlap + gram.diagonal())
+
+    def trial_losses(total: tuple[Array, Array], count: Array) -> Array:
+        return squares_with_each(total) / count.astype(gram.dtype) ** 2
+
+    def add(total: tuple[Array, Array], pick: Array) -> tuple[Array, Array]:
+        return squares_with_each(total)[pick], total[1] + gram[pick]
+
+    zeros = jnp.zeros_like(gram[0])
+    return _select(trial_losses, add, (zeros[0], zeros), is_usable, most, rounds)
+
+
+def _select_among(source: Source, columns: Tensor, most: Tensor, rounds: int) -> GreedyPath:
+    path = _select_by_gram(source.gram(columns), usable(source)[columns], most, rounds=rounds)
+    weights = put(namespace(columns).zeros_like(source.mean_squares), columns, path.weights)
+    return GreedyPath(weights, columns[path.picks], path.losses)
+
+
+class _Pass(NamedTuple):
+    path: GreedyPath
+    regret: Tensor  # The next working set has the candidates with the least.
+    is_exact: Tensor
+    number: Tensor
+
+
+def _replay(source: Source, picks: Tensor, most: Tensor) -> tuple[Tensor, Tensor]:
+    """The true winner of each round after these picks, and how near each candidate came to one."""
+    xp = namespace(picks)
+    rows = source.gram_rows(picks)
+    added = 2 * (rows.cumsum(axis=0) - rows) + source.mean_squares
+    is_pick = picks[:, None] == xp.arange(len(source.mean_squares))
+    is_taken = is_pick.cumsum(axis=0) > is_pick
+    added = xp.where(is_taken | (is_taken.sum(axis=1, keepdims=True) < most), added, xp.inf)
+    return added.argmin(axis=1), (added - added.min(axis=1, keepdims=True)).min(axis=0)
+
+
+def select_greedily(source: Source, most: Tensor, rounds: int) -> GreedyPath:
+    """Greedy selection for squared error, with losses in the source's units.
+
+    On a wide source it selects among a few columns, replays all rounds against every column in
+    one pass, and changes the set until no outsider would have been picked.
+    """
+    xp = namespace(source.mean_squares)
+    size = len(source.mean_squares)
+    if size <= max(NARROW, 2 * rounds):
+        return _select_among(source, xp.arange(size), most, rounds)
+    least = max(NARROW, 2 * rounds)
+
+    def step(state: _Pass) -> _Pass:
+        count = room_for(least + GROWTH * state.number, max(LARGEST_SET, least))
+        columns = xp.sort(xp.argsort(state.regret, stable=True)[:count])
+        path = _select_among(source, columns, most, rounds)
+        winners, regret = _replay(source, path.picks, most)
+        is_exact = put(xp.zeros(size, bool), columns, True)[winners].all()
+        regret = put(regret, xp.concatenate([winners, path.picks]), -1)
+        return _Pass(path, regret, is_exact, state.number + 1)
+
+    zeros = xp.zeros(rounds, source.mean_squares.dtype)
+    nothing = GreedyPath(xp.zeros_like(source.mean_squares), xp.zeros(rounds, int), zeros)
+    start = _Pass(nothing, source.mean_squares, xp.asarray(False), xp.asarray(0))
+    # Each pass settles at least one more round.
+    return loop(lambda state: ~state.is_exact & (state.number <= rounds), step, start).path
 
 
 @partial(jax.jit, static_argnames="rounds")
+@standard_promotion()
 def greedy_weights(predictions: ArrayLike, y: ArrayLike, rounds: int = 25) -> GreedyPath:
     """Each round adds the candidate that most lowers the squared error of the picks' mean.
 
@@ -75,7 +158,8 @@ def greedy_weights(predictions: ArrayLike, y: ArrayLike, rounds: int = 25) -> Gr
     >>> print(greedy_weights(predictions, jnp.array([1.0, 2.0]), rounds=4).picks)
     [0 0 1 0]
     """
-    predictions, y = regression_inputs(predictions, y)
-    errors = predictions - y[:, None]
-    losses = (errors**2).mean(axis=0)
-    return select(lambda pick: dot(errors[:, pick], errors) / len(y), losses, rounds, rounds)
+    if rounds < 1:
+        raise ValueError(f"rounds must be at least 1, not {rounds}.")
+    source = Rows.of_arrays(*lax.stop_gradient(regression_inputs(predictions, y)))
+    path = select_greedily(source, rounds, rounds)
+    return path._replace(losses=path.losses / source.units.scale**2)

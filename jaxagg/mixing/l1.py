@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxagg._numerics import regression_inputs
+from jaxagg._numerics import regression_inputs, standard_promotion
 from jaxagg.mixing import lattice_priors
 from jaxagg.mixing.arm import Stages, in_order
 from jaxagg.mixing.lattice import lattice_size
@@ -154,6 +154,7 @@ def _estimate(
     return L1Estimate(coefficients, intercept, error, converged=error <= tolerance)
 
 
+@standard_promotion()
 def sample_lattice(
     key: Array,
     predictions: ArrayLike,
@@ -192,6 +193,7 @@ def sample_lattice(
     return _estimate(point, error, scaled.centre, 1.0, tolerance)
 
 
+@standard_promotion()
 def l1_mixture(
     key: Array,
     predictions: ArrayLike,

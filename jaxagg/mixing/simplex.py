@@ -7,7 +7,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import any_in_batch, dot, floats
+from jaxagg._arrays import Tensor, compiled, namespace
+from jaxagg._numerics import any_in_batch, dot, floats, standard_promotion
+from jaxagg.mixing.implicit import follow_optimum
 
 
 class Solution(NamedTuple):
@@ -19,7 +21,7 @@ class Solution(NamedTuple):
     converged: Array
 
 
-class _State(NamedTuple):
+class _Pivoting(NamedTuple):
     # The tableau is `stale * outer(keep, keep) - outer(left, right)`. Applying the last pivot at
     # the start of the next step lets XLA update it in place, which is ten times faster.
     stale: Array
@@ -33,17 +35,115 @@ class _State(NamedTuple):
     steps: Array
 
 
-def gain(slope: Array, curvature: Array) -> Array:
+class _Edges(NamedTuple):
+    """The edges from the first vertex, which judge who enters next."""
+
+    curvature: Array
+    noise: Array  # A slope below this is rounding. It is infinite for unusable candidates.
+
+    def steepest(self, slope: Array, free: Array) -> Array:
+        """The candidate that promises most, or -1 if none helps."""
+        gains = jnp.where(~free & (slope > self.noise), gain(slope, self.curvature), 0)
+        return jnp.argmax(jnp.concatenate([jnp.zeros(1, gains.dtype), gains])) - 1
+
+
+def gain(slope: Tensor, curvature: Tensor) -> Tensor:
     """About how far a quadratic falls along an edge of the simplex, with a step of at most 1."""
-    return jnp.where(slope > 0, slope * (slope / jnp.maximum(curvature, slope)), 0)
+    xp = namespace(slope)
+    return xp.where(slope > 0, slope * (slope / xp.maximum(curvature, slope)), 0)
 
 
-def optimality_gap(weights: Array, gradient: Array, usable: Array) -> Array:
+def optimality_gap(weights: Tensor, gradient: Tensor, usable: Tensor) -> Tensor:
     """The Frank-Wolfe bound on loss - optimum, from half the loss's gradient."""
-    return 2 * (weights * (gradient - jnp.where(usable, gradient, jnp.inf).min())).sum()
+    xp = namespace(weights)
+    return 2 * (weights * (gradient - xp.where(usable, gradient, xp.inf).min())).sum()
+
+
+def _pivot(state: _Pivoting, edges: _Edges) -> _Pivoting:
+    """Raises the entering weight until it is optimal, or another reaches 0 and leaves."""
+    entering = state.entering
+    free = state.free
+    index = jnp.arange(len(free))
+    tableau = state.stale * state.keep[:, None] * state.keep - state.left[:, None] * state.right
+    edge = tableau[entering]
+    pivot = jnp.maximum(edge[entering], state.slope[entering])
+    room = jnp.where(free & (edge > 0) & (free.sum() > 1), state.weights / edge, jnp.inf)
+    blocker = jnp.argmin(room)
+    length = jnp.minimum(state.slope[entering] / pivot, room[blocker])
+    enters = length < room[blocker]
+    moved = jnp.where(enters, entering, blocker)
+    is_moved = index == moved
+
+    weights = state.weights + length * jnp.where(free, -edge, index == entering)
+    weights = jnp.where(is_moved & ~enters, 0, jnp.maximum(weights, 0))
+    weights = jnp.where(entering < 0, state.weights, weights)  # Done, but its batch is not.
+    slope = jnp.where(free, 0, state.slope - length * edge)
+    free ^= is_moved
+    left = jnp.where(is_moved, jnp.where(enters, -1, 1), tableau[moved])
+    return _Pivoting(
+        stale=tableau,
+        keep=1 - is_moved.astype(tableau.dtype),
+        left=left,
+        right=left / jnp.where(enters, pivot, tableau[moved, moved]),
+        weights=weights,
+        slope=slope,
+        free=free,
+        entering=jnp.where(enters & (entering >= 0), edges.steepest(slope, free), entering),
+        steps=state.steps + 1,
+    )
+
+
+def _optimum(gram: Array, linear: Array, usable: Array) -> tuple[Array, Array]:
+    """The optimal weights, and the size of the terms in each candidate's gradient."""
+    size = len(gram)
+    index = jnp.arange(size)
+    diagonal = gram[index, index]
+    vertex = jnp.argmin(jnp.where(usable, diagonal + 2 * linear, jnp.inf))
+    is_vertex = index == vertex
+    row = gram[vertex]
+    magnitude = jnp.sqrt(jnp.abs(diagonal)) * jnp.sqrt(jnp.abs(row[vertex])) + jnp.abs(linear)
+    noise = jnp.where(usable, 2 * jnp.finfo(gram.dtype).eps * magnitude, jnp.inf)
+    edges = _Edges(diagonal - 2 * row + row[vertex], noise)
+
+    along_edges = (gram - row) - (row[:, None] - row[vertex])
+    slope = (row + linear)[vertex] - (row + linear)
+    zeros = jnp.zeros(size, gram.dtype)
+    start = _Pivoting(
+        stale=jnp.where(is_vertex[:, None] ^ is_vertex, 1, along_edges),
+        keep=zeros + 1,
+        left=zeros,
+        right=zeros,
+        weights=is_vertex.astype(gram.dtype),
+        slope=slope,
+        free=is_vertex,
+        entering=edges.steepest(slope, is_vertex),
+        steps=jnp.int32(0),
+    )
+
+    def unfinished(state: _Pivoting) -> Array:
+        return any_in_batch(state.entering >= 0) & (state.steps < 100 + 10 * size)
+
+    end = lax.while_loop(unfinished, lambda state: _pivot(state, edges), start)
+    return end.weights / end.weights.sum(), magnitude
+
+
+def _half_gradient(weights: Array, program: tuple[Array, Array]) -> Array:
+    gram, linear = program
+    return (dot(gram, weights) + dot(weights, gram)) / 2 + linear
+
+
+def _solve(gram: Array, linear: Array | float, usable: Array) -> Solution:
+    program = (gram, jnp.asarray(linear, gram.dtype))
+    weights, magnitude = _optimum(*lax.stop_gradient(program), usable)
+    weights = follow_optimum(_half_gradient, weights, program)
+    gradient = dot(gram, weights) + linear
+    gap = optimality_gap(weights, gradient, usable)
+    converged = gap <= jnp.sqrt(jnp.finfo(gram.dtype).eps) * (weights * magnitude).sum()
+    return Solution(weights, (weights * (gradient + linear)).sum(), gap, converged)
 
 
 @jax.jit
+@standard_promotion()
 def solve_simplex(
     gram: ArrayLike, linear: ArrayLike | None = None, usable: ArrayLike | None = None
 ) -> Solution:
@@ -51,7 +151,8 @@ def solve_simplex(
 
     An active-set method: it starts at the best vertex, and each step is one principal pivot that
     frees or drops a candidate. A candidate enters only after those that block it have left, so
-    singular matrices need no ridge. For thousands of candidates use `convex_weights`.
+    singular matrices need no ridge. `jax.grad` differentiates the optimum, not the steps. For
+    thousands of candidates use `convex_weights`.
 
     Args:
         gram: (candidates, candidates), symmetric and positive semidefinite.
@@ -64,64 +165,14 @@ def solve_simplex(
     gram, linear = floats(gram, 0.0 if linear is None else linear)
     if gram.ndim != 2 or len(gram) != len(gram.T) or linear.shape not in [(), gram.shape[:1]]:
         raise ValueError(f"Expected shapes (k, k) and (k,), not {gram.shape} and {linear.shape}.")
-    size = len(gram)
-    index = jnp.arange(size)
-    allowed = jnp.ones(size, bool) if usable is None else jnp.asarray(usable)
-    diagonal = gram[index, index]
-    vertex = jnp.argmin(jnp.where(allowed, diagonal + 2 * linear, jnp.inf))
-    first, row = index == vertex, gram[vertex]
-    curvature = diagonal - 2 * row + row[vertex]
-    eps = jnp.finfo(gram.dtype).eps
-    magnitude = jnp.sqrt(jnp.abs(diagonal)) * jnp.sqrt(jnp.abs(row[vertex])) + jnp.abs(linear)
-    noise = jnp.where(allowed, 2 * eps * magnitude, jnp.inf)
+    if usable is None:
+        usable = jnp.ones(len(gram), bool)
+    return _solve(gram, linear, jnp.asarray(usable))
 
-    def step(state: _State) -> _State:
-        stale, keep, left, right, weights, slope, free, entering, steps = state
-        tableau = stale * keep[:, None] * keep - left[:, None] * right
-        # The entering candidate is the one whose weight has started to rise, else the steepest.
-        edge = tableau[entering]
-        pivot = jnp.maximum(edge[entering], slope[entering])
-        room = jnp.where(free & (edge > 0) & (free.sum() > 1), weights / edge, jnp.inf)
-        blocker = jnp.argmin(room)
-        length = jnp.minimum(slope[entering] / pivot, room[blocker])
-        enters = length < room[blocker]
-        moved = jnp.where(enters, entering, blocker)
-        at = index == moved
-        weights = jnp.where(free, weights - length * edge, weights + length * (index == entering))
-        weights = jnp.where(at & ~enters, 0, jnp.maximum(weights, 0))
-        slope = jnp.where(free, 0, slope - length * edge)
-        free ^= at
-        left = jnp.where(at, jnp.where(enters, -1, 1), tableau[moved])
-        right = left / jnp.where(enters, pivot, tableau[moved, moved])
-        weights = jnp.where(entering < 0, state.weights, weights)  # Done, but its batch is not.
-        entering = jnp.where(enters & (entering >= 0), steepest(slope, free), entering)
-        keep = 1 - at.astype(gram.dtype)
-        return _State(tableau, keep, left, right, weights, slope, free, entering, steps + 1)
 
-    def steepest(slope: Array, free: Array) -> Array:
-        gains = jnp.where(~free & (slope > noise), gain(slope, curvature), 0)
-        return jnp.argmax(jnp.concatenate([jnp.zeros(1, gains.dtype), gains])) - 1
-
-    tableau = jnp.where(first[:, None] ^ first, 1, (gram - row) - (row[:, None] - row[vertex]))
-    slope = (row + linear)[vertex] - (row + linear)
-    zeros, start = jnp.zeros(size, gram.dtype), first.astype(gram.dtype)
-    end = lax.while_loop(
-        lambda state: any_in_batch(state.entering >= 0) & (state.steps < 100 + 10 * size),
-        step,
-        _State(
-            tableau,
-            zeros + 1,
-            zeros,
-            zeros,
-            start,
-            slope,
-            first,
-            steepest(slope, first),
-            jnp.int32(0),
-        ),
-    )
-    weights = end.weights / end.weights.sum()
-    gradient = dot(gram, weights) + linear
-    gap = optimality_gap(weights, gradient, allowed)
-    converged = gap <= jnp.sqrt(eps) * (weights * magnitude).sum()
-    return Solution(weights, (weights * (gradient + linear)).sum(), gap, converged)
+@compiled
+def least_mean_square(gram: Tensor, usable: Tensor) -> Solution:
+    """`solve_simplex` with no linear term, for one Gram matrix or a stack of them."""
+    if gram.ndim == 2:
+        return _solve(gram, 0.0, usable)
+    return jax.vmap(_solve, (0, None, None))(gram, 0.0, usable)

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import floats, regression_inputs
+from jaxagg._numerics import floats, regression_inputs, standard_promotion
 
 
 @jax.jit
+@standard_promotion()
 def difference_variance(y: ArrayLike, x: ArrayLike | None = None) -> Array:
     """Rice's estimate: half the mean squared difference of successive responses.
 
@@ -31,6 +32,7 @@ def difference_variance(y: ArrayLike, x: ArrayLike | None = None) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def neighbour_variance(X: ArrayLike, y: ArrayLike) -> Array:
     """Half the mean squared difference between each response and its nearest neighbour's.
 

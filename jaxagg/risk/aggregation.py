@@ -5,11 +5,12 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import floats
+from jaxagg._numerics import floats, standard_promotion
 from jaxagg.risk._roots import safe_sqrt
 
 
 @jax.jit
+@standard_promotion()
 def adaptation_price(n: ArrayLike, candidates: ArrayLike) -> Array:
     """log(M) / n: the price of matching the best of M candidates (Proposition 1)."""
     n, candidates = floats(n, candidates)
@@ -17,6 +18,7 @@ def adaptation_price(n: ArrayLike, candidates: ArrayLike) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def aggregation_price(n: ArrayLike, candidates: ArrayLike) -> Array:
     """psi_n(M): the price of matching the best l1 combination of M candidates (Theorem 1).
 
@@ -31,6 +33,7 @@ def aggregation_price(n: ArrayLike, candidates: ArrayLike) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def aggregation_upper_rate(n: ArrayLike, tau: ArrayLike) -> Array:
     """Equation (2), for M = n^tau: log(n) / n^(1 - tau) below 1/2, then sqrt(tau log(n) / n)."""
     n, tau = floats(n, tau)
@@ -40,6 +43,7 @@ def aggregation_upper_rate(n: ArrayLike, tau: ArrayLike) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def aggregation_lower_rate(n: ArrayLike, tau: ArrayLike) -> Array:
     """Theorem 2, for M = n^tau: 1 / n^(1 - tau) up to 1/2, then sqrt(log(n) / n)."""
     n, tau = floats(n, tau)

@@ -8,11 +8,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import dot, floats, ratio
+from jaxagg._numerics import dot, floats, ratio, standard_promotion
 from jaxagg.risk._roots import safe_sqrt
 
 
 @jax.jit
+@standard_promotion()
 def linear(matrix: ArrayLike, mu: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """sigma^2 tr(L L') + |L mu - mu|^2: the risk of the rule y -> L y, equation (3)."""
     matrix, mu, sigma = floats(matrix, mu, sigma)
@@ -52,6 +53,7 @@ def _rank_and_bias_jvp(
 
 
 @jax.jit
+@standard_promotion()
 def projection(X: ArrayLike, mu: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """sigma^2 rank + |P mu - mu|^2: the risk of least squares on the columns of (n, p) `X`.
 
@@ -66,6 +68,7 @@ def projection(X: ArrayLike, mu: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def ideal_linear(n: ArrayLike, norm2: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """The least risk of y -> c y, for an oracle who knows |mu|: equation (4)."""
     n, norm2, sigma = floats(n, norm2, sigma)
@@ -73,6 +76,7 @@ def ideal_linear(n: ArrayLike, norm2: ArrayLike, sigma: ArrayLike = 1.0) -> Arra
 
 
 @jax.jit
+@standard_promotion()
 def ideal_diagonal(mu: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """sum(min(mu^2, sigma^2)): the least risk of keeping some coordinates and zeroing the rest."""
     mu, sigma = floats(mu, sigma)
@@ -80,6 +84,7 @@ def ideal_diagonal(mu: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def compression_numbers(mu: ArrayLike) -> Array:
     """c_j for j = 0, ..., n on the last axis: the norm of all but the j largest coordinates.
 
@@ -93,6 +98,7 @@ def compression_numbers(mu: ArrayLike) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def james_stein_bound(n: ArrayLike, norm2: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """Theorem 3's bound (6) on the risk of James-Stein, for n >= 3."""
     n, norm2, sigma = floats(n, norm2, sigma)
@@ -100,6 +106,7 @@ def james_stein_bound(n: ArrayLike, norm2: ArrayLike, sigma: ArrayLike = 1.0) ->
 
 
 @jax.jit
+@standard_promotion()
 def linear_oracle_bound(n: ArrayLike, norm2: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """2 sigma^2 plus the ideal linear risk: the bound (7) on positive-part James-Stein."""
     n, norm2, sigma = floats(n, norm2, sigma)
@@ -107,6 +114,7 @@ def linear_oracle_bound(n: ArrayLike, norm2: ArrayLike, sigma: ArrayLike = 1.0) 
 
 
 @jax.jit
+@standard_promotion()
 def threshold_oracle_bound(mu: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """Theorem 5's bound (8) on the risk of soft thresholding at sigma sqrt(2 log n)."""
     mu, sigma = floats(mu, sigma)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import floats, ratio
+from jaxagg._numerics import floats, ratio, standard_promotion
 from jaxagg.risk._roots import safe_sqrt
 
 
@@ -25,6 +25,7 @@ def dyadic_levels(size: int) -> np.ndarray:
 
 
 @jax.jit
+@standard_promotion()
 def dyadic_norm(theta: ArrayLike, alpha: ArrayLike, p: ArrayLike = 2.0) -> Array:
     """The (alpha, p) norm, for 0 < p <= inf. At p = 2 its square is sum 2^(2 j alpha) theta^2.
 
@@ -50,6 +51,7 @@ def dyadic_norm(theta: ArrayLike, alpha: ArrayLike, p: ArrayLike = 2.0) -> Array
 
 
 @jax.jit
+@standard_promotion()
 def pinsker(weights: ArrayLike, radius: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """The linear minimax risk over the ellipsoid sum (weights theta)^2 <= radius^2.
 

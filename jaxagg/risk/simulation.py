@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import floats, spread
+from jaxagg._numerics import floats, spread, standard_promotion
 from jaxagg.risk._roots import safe_sqrt
 
 BATCH_ENTRIES = 2**18
@@ -36,6 +36,7 @@ class _Moments(NamedTuple):
         return _Moments(draws, mean, squares)
 
 
+@standard_promotion()
 def monte_carlo(
     key: Array,
     estimator: Callable[[Array], Array],

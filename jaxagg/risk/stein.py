@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxagg._numerics import floats
+from jaxagg._numerics import floats, standard_promotion
 
 DECAY = 26.0  # Integrals stop where their integrand has fallen by exp(-DECAY).
 LAPLACE_POINTS = 16
@@ -97,6 +97,7 @@ def _saving_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tupl
 
 
 @partial(jax.jit, static_argnames="positive")
+@standard_promotion()
 def james_stein(
     n: ArrayLike, norm2: ArrayLike, sigma: ArrayLike = 1.0, positive: bool = True
 ) -> Array:

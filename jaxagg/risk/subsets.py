@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import floats, regression_inputs
+from jaxagg._numerics import floats, regression_inputs, standard_promotion
 from jaxagg.risk._roots import safe_sqrt
 from jaxagg.risk.oracles import projection
 
@@ -15,6 +15,7 @@ BETA = 0.1
 
 
 @jax.jit
+@standard_promotion()
 def ideal_subset(X: ArrayLike, mu: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """The least |mu - P mu|^2 + sigma^2 rank(P) over all subsets of the columns of (n, p) X."""
     X, mu = regression_inputs(X, mu)
@@ -33,6 +34,7 @@ def ideal_subset(X: ArrayLike, mu: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def subset_penalty(p: ArrayLike, zeta: ArrayLike = ZETA, beta: ArrayLike = BETA) -> Array:
     """Theorem 8's lambda^2, where lambda = zeta (1 + sqrt(2 (1 + beta) log(p + 1)))."""
     p, zeta, beta = floats(p, zeta, beta)
@@ -40,6 +42,7 @@ def subset_penalty(p: ArrayLike, zeta: ArrayLike = ZETA, beta: ArrayLike = BETA)
 
 
 @jax.jit
+@standard_promotion()
 def subset_oracle_bound(
     ideal: ArrayLike,
     p: ArrayLike,

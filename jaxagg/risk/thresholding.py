@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import floats
+from jaxagg._numerics import floats, standard_promotion
 
 FAR = 40.0  # In sds. Normal tails are exactly 0 out here.
 FRACTION_START = 3.0  # In sds. From here on a tail's moments come from a continued fraction.
@@ -59,6 +59,7 @@ def _finite(threshold: Array, mu: Array, sigma: Array) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def soft(mu: ArrayLike, threshold: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """E(soft(y, threshold) - mu)^2, elementwise, to relative precision far into the tail.
 
@@ -73,6 +74,7 @@ def soft(mu: ArrayLike, threshold: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def hard(mu: ArrayLike, threshold: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """E(hard(y, threshold) - mu)^2, elementwise."""
     mu, threshold, sigma = floats(mu, threshold, sigma)
@@ -93,6 +95,7 @@ def _missed(mass: Array, distance: Array) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def two_point_bayes(mass: ArrayLike, location: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """The least mean risk of any rule when mu is `location` with probability `mass`, else 0.
 

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxagg._numerics import standard_promotion
 from jaxagg.wavelets import dwt
 
 MAX_ENTRIES = 2**28
@@ -21,6 +22,7 @@ def _basis(n: int, name: str) -> Array:
     return jnp.hstack(dwt(jnp.eye(n), name, levels))
 
 
+@standard_promotion()
 def dictionary(n: int, *bases: str) -> Array:
     """(n, n * len(bases)) unit-norm columns, from "spikes", "cosines" and wavelets such as "haar".
 

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import floats
+from jaxagg._numerics import floats, standard_promotion
 
 SLOPE_STEPS = 128
 STEEPEST = 16
@@ -90,6 +90,7 @@ def _advance(lines: _Lines, column: _Column, penalty: Array) -> tuple[_Lines, _E
 
 
 @jax.jit
+@standard_promotion()
 def best_partition(costs: ArrayLike, penalty: ArrayLike) -> Partition:
     """Minimises sum(costs[heights[x], x]) + penalty * trapezoids, exactly.
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import floats
+from jaxagg._numerics import floats, standard_promotion
 
 
 def _killed(y: ArrayLike, threshold: ArrayLike) -> tuple[Array, Array, Array]:
@@ -19,6 +19,7 @@ def _killed(y: ArrayLike, threshold: ArrayLike) -> tuple[Array, Array, Array]:
 
 
 @jax.jit
+@standard_promotion()
 def soft(y: ArrayLike, threshold: ArrayLike) -> Array:
     """sign(y) (|y| - threshold)+.
 
@@ -33,6 +34,7 @@ def soft(y: ArrayLike, threshold: ArrayLike) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def hard(y: ArrayLike, threshold: ArrayLike) -> Array:
     """y where |y| > threshold, and else 0."""
     y, killed, _ = _killed(y, threshold)
@@ -40,6 +42,7 @@ def hard(y: ArrayLike, threshold: ArrayLike) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def garrote(y: ArrayLike, threshold: ArrayLike) -> Array:
     """y (1 - threshold^2 / |y|^2)+: continuous like soft, and unbiased far out like hard."""
     y, killed, share = _killed(y, threshold)

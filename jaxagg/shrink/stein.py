@@ -14,7 +14,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxagg._arrays import Tensor, namespace
-from jaxagg._numerics import floats, per_vector, ratio
+from jaxagg._numerics import floats, per_vector, ratio, standard_promotion
 from jaxagg.risk.sequence import dyadic_levels
 
 BLOCK_STRENGTH = 4.50524  # The root of x - log(x) = 3.
@@ -38,6 +38,7 @@ def _squares(y: Array) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def wiener(y: ArrayLike, norm2: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """The best multiple of y when |mu|^2 = norm2 is known: y norm2 / (n sigma^2 + norm2)."""
     (y,) = floats(y)
@@ -57,6 +58,7 @@ def _james_stein(y: Array, sigma: Array, point: Array, positive: bool, to_mean: 
     return centre + (y - centre) * stein_factor(norm2, noise, positive)
 
 
+@standard_promotion()
 def james_stein(
     y: ArrayLike,
     sigma: ArrayLike = 1.0,
@@ -80,6 +82,7 @@ def james_stein(
 
 
 @partial(jax.jit, static_argnames=("positive", "levels"))
+@standard_promotion()
 def levelwise_james_stein(
     y: ArrayLike, sigma: ArrayLike = 1.0, positive: bool = True, *, levels: int | None = None
 ) -> Array:
@@ -96,6 +99,7 @@ def levelwise_james_stein(
 
 
 @partial(jax.jit, static_argnames="size")
+@standard_promotion()
 def block_james_stein(
     y: ArrayLike,
     sigma: ArrayLike = 1.0,
@@ -121,6 +125,7 @@ def block_james_stein(
     return y * jnp.repeat(factor, size, axis=-1)[..., :n]
 
 
+@standard_promotion()
 def unbiased_risk(
     estimator: Callable[[Array], Array],
     y: ArrayLike,

@@ -11,7 +11,7 @@ from jax import Array, lax
 from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import floats, per_vector, ratio
+from jaxagg._numerics import floats, per_vector, ratio, standard_promotion
 from jaxagg.risk import thresholding
 from jaxagg.shrink import scale
 
@@ -20,6 +20,7 @@ OUTLIER = 6.0  # In upper quartiles of the non-zero sizes: 7 sd of Gaussian nois
 
 
 @jax.jit
+@standard_promotion()
 def universal_threshold(n: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """sigma sqrt(2 log n), which pure noise in n coordinates rarely passes (Theorem 5)."""
     n, sigma = floats(n, sigma)
@@ -27,6 +28,7 @@ def universal_threshold(n: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def minimax_threshold(n: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """The soft threshold with the least worst ratio of risk to sigma^2 plus the ideal risk.
 
@@ -64,6 +66,7 @@ def sure_from_sorted(sizes: Array, sigma: Array) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def sure_threshold(y: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """The t >= 0 that minimises Stein's unbiased risk for soft thresholding real `y`.
 
@@ -83,6 +86,7 @@ def hybrid_from_sorted(sizes: Array, sigma: Array) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def hybrid_threshold(y: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """SureShrink: the smaller of the SURE and universal thresholds, unless `y` is sparse.
 
@@ -94,6 +98,7 @@ def hybrid_threshold(y: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def fdr_threshold(y: ArrayLike, sigma: ArrayLike = 1.0, rate: ArrayLike = 0.05) -> Array:
     """The threshold that keeps what Benjamini and Hochberg's procedure discovers at this rate.
 
@@ -108,6 +113,7 @@ def fdr_threshold(y: ArrayLike, sigma: ArrayLike = 1.0, rate: ArrayLike = 0.05) 
 
 
 @jax.jit
+@standard_promotion()
 def bayes_threshold(y: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
     """BayesShrink: sigma^2 over the signal's estimated sd, but no more than max |y|."""
     sizes, sigma = _vectors(y, sigma)
@@ -118,6 +124,7 @@ def bayes_threshold(y: ArrayLike, sigma: ArrayLike = 1.0) -> Array:
 
 
 @jax.jit
+@standard_promotion()
 def estimate_sigma(y: ArrayLike) -> Array:
     """median(|y|) / 0.6745, for real coefficients that are mostly noise, in their order.
 

@@ -1,7 +1,5 @@
 """What is particular to blending regressors."""
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
@@ -10,6 +8,7 @@ from sklearn.utils import check_array, column_or_1d
 
 from jaxagg import losses, methods
 from jaxagg.combining import combine
+from jaxagg.combining.request import LossLike
 from jaxagg.methods import Method
 from jaxagg.sklearn.base import Aggregator, FittedBlend
 from jaxagg.sklearn.learners import Learner, has_method, tags_of
@@ -60,7 +59,7 @@ class AggregatingRegressor(RegressorMixin, Aggregator):
         max_models: int | None = None,
         n_jobs: int | None = None,
         *,
-        loss: str | Callable[..., ArrayLike] = "squared",
+        loss: LossLike = "squared",
         shuffles: int = 10,
         refit: bool = True,
         progress: bool = True,

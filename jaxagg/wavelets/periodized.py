@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import floats
+from jaxagg._numerics import floats, standard_promotion
 from jaxagg.wavelets.filters import Axes, Coefficients, pack, positive_axes, taps, unpack
 
 
@@ -71,6 +71,7 @@ def _merge(bands: Sequence[Array], wavelet: str, axis: int) -> Array:
 
 
 @partial(jax.jit, static_argnames=("wavelet", "levels", "axes"))
+@standard_promotion()
 def dwt(x: ArrayLike, wavelet: str, levels: int, axes: Axes = -1) -> Coefficients:
     """`[approximation, coarsest details, ..., finest details]`, with the same energy as `x`.
 
@@ -98,6 +99,7 @@ def dwt(x: ArrayLike, wavelet: str, levels: int, axes: Axes = -1) -> Coefficient
 
 
 @partial(jax.jit, static_argnames=("wavelet", "axes"))
+@standard_promotion()
 def idwt(coefficients: Coefficients, wavelet: str, axes: Axes = -1) -> Array:
     """The inverse of `dwt`."""
     x = coefficients[0]

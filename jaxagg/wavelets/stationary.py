@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxagg._numerics import floats
+from jaxagg._numerics import floats, standard_promotion
 from jaxagg.wavelets.filters import Axes, Coefficients, pack, positive_axes, taps, unpack
 
 
@@ -71,6 +71,7 @@ def _responses(wavelet: str, levels: int, x: Array, axes: tuple[int, ...]) -> li
 
 
 @partial(jax.jit, static_argnames=("wavelet", "levels", "axes"))
+@standard_promotion()
 def swt(x: ArrayLike, wavelet: str, levels: int, axes: Axes = -1) -> Coefficients:
     """`[approximation, coarsest details, ..., finest details]`, each of the shape of `x`.
 
@@ -91,6 +92,7 @@ def swt(x: ArrayLike, wavelet: str, levels: int, axes: Axes = -1) -> Coefficient
 
 
 @partial(jax.jit, static_argnames=("wavelet", "axes"))
+@standard_promotion()
 def iswt(coefficients: Coefficients, wavelet: str, axes: Axes = -1) -> Array:
     """The inverse of `swt`: the mean of the inverse transforms of all shifts."""
     details = [band for level in coefficients[1:] for band in unpack(level, axes)]

@@ -82,7 +82,7 @@ def edited(**changes):
         (lambda text: text[:-30], "truncated"),
         (lambda text: "[1, 2]", "not saved by jaxagg"),
         (edited(format="other"), "not saved by jaxagg"),
-        (edited(version=2), "upgrade jaxagg"),
+        (edited(version=99), "upgrade jaxagg"),
         (edited(weights=[1, 0]), "damaged"),
         (edited(weights=[1, None, 0]), "damaged"),
         (edited(surprise=1), "damaged"),

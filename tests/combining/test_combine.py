@@ -89,6 +89,23 @@ def test_a_batch_equals_its_problems(method, candidates):
     np.testing.assert_allclose(blend.predict(predictions[:, 7:]), expected, atol=1e-7)
 
 
+@pytest.mark.parametrize(("method", "is_messy"), [("auto", False), ("greedy", True)])
+def test_a_vmapped_batch_equals_its_problems(method, is_messy):
+    predictions, y = map(np.stack, zip(*(library(60, 5, s) for s in range(40)), strict=True))
+    predictions[1, : 7 * is_messy] = np.nan
+    groups = np.arange(60) // 4
+    blend = jaxagg.combine(predictions, y, method, groups=groups)
+    alone = [
+        jaxagg.combine(*one, method, groups=groups).weights
+        for one in zip(predictions, y, strict=True)
+    ]
+    np.testing.assert_allclose(blend.weights, alone, atol=1e-8)
+    if is_messy:
+        predictions[33, 9, 2] = np.nan
+        with pytest.raises(ValueError, match="'2' is nan at row 9 in problem 33"):
+            jaxagg.combine(predictions, y, method, groups=groups)
+
+
 def test_a_batch_of_several_parts_keeps_its_order():
     rng = np.random.default_rng(0)
     predictions, truth = rng.normal(size=(1001, 300, 4)), rng.dirichlet(np.ones(4), 1001)

@@ -48,12 +48,12 @@ def test_folds_keep_groups_whole_and_never_look_ahead(role, monkeypatch):
         {},
         {"loss": "huber"},
         {"loss": Pinball([0.3, 0.7])},
-        {"series": np.arange(300) % 30},
+        {"series": np.arange(900) % 30},
         {"max_models": 3},
     ],
 )
 def test_it_says_when_combining_helps(options):
-    result = jaxagg.compare(P, Y, folds=3, **options)
+    result = jaxagg.compare(*library(900, 5), folds=3, **options)
     assert result.differences["auto"] < -2 * result.standard_errors["auto"]
     assert "better" in repr(result).splitlines()[2]
 

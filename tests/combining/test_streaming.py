@@ -34,6 +34,8 @@ def test_one_pass_equals_memory(method):
     [
         ("sample_weight", np.arange(20_000) % 5),
         ("groups", (np.arange(20_000) // 77).astype(str)),
+        ("groups", np.arange(20_000) // 3000),
+        ("groups", np.arange(20_000) // 1700),
         ("time", pd.date_range("2020", periods=200).repeat(100)),
     ],
 )
@@ -44,6 +46,16 @@ def test_per_row_options_from_arrow_batches(role, values):
         jaxagg.combine_batches(batches, y="y", **{role: "extra"}),
         jaxagg.combine(frame, "y", **{role: "extra"}),
     )
+
+
+@pytest.mark.parametrize("method", ["auto", "local"])
+def test_a_support_wider_than_the_shortlist(method):
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=4000)
+    predictions = y[:, None] + rng.normal(size=(4000, 300))
+    blend = jaxagg.combine(predictions[:3000], y[:3000], method)
+    same(jaxagg.combine_batches([(predictions[:3000], y[:3000])], method), blend, predictions)
+    assert np.mean((blend.predict(predictions[3000:]) - y[3000:]) ** 2) < 1.2 / 300
 
 
 def test_wide_data_with_max_models_and_reordered_columns():
@@ -83,10 +95,33 @@ def test_a_job_resumes_after_a_bad_batch(tmp_path):
     np.testing.assert_array_equal(resumed.weights, jaxagg.combine_batches(good).weights)
 
 
+def test_a_checkpoint_notices_other_data(tmp_path):
+    good, path = [(P[r], Y[r]) for r in ROWS], tmp_path / "moments.json"
+    jaxagg.combine_batches(good[:4], checkpoint=path)
+    changed = P.copy()
+    changed[5000, 2] += 1e-3
+    for other in (
+        [(changed[r], Y[r]) for r in ROWS],
+        [(P[r], Y[r] + 1) for r in ROWS],
+        [(P[r, ::-1], Y[r]) for r in ROWS],
+        list(zip(np.split(P, 10), np.split(Y, 10), strict=True)),
+    ):
+        with pytest.raises(ValueError, match="not the batch that the checkpoint covers"):
+            jaxagg.combine_batches(other, checkpoint=path, resume=True)
+    again = [(np.asfortranarray(P[r]), Y[r]) for r in ROWS]
+    same(jaxagg.combine_batches(again, checkpoint=path, resume=True), jaxagg.combine(P, Y))
+
+
+@pytest.mark.parametrize("name", ["absent/moments.json", "."])
+def test_a_checkpoint_that_cannot_be_written_fails_before_any_work(name, tmp_path):
+    with pytest.raises(ValueError, match="folder"):
+        jaxagg.combine_batches(iter(pytest.fail, None), checkpoint=tmp_path / name)
+
+
 def test_a_tall_memmap_is_streamed(tmp_path, monkeypatch):
     np.save(tmp_path / "predictions.npy", P)
     mapped, expected = np.load(tmp_path / "predictions.npy", mmap_mode="r"), jaxagg.combine(P, Y)
-    monkeypatch.setattr(front, "TALL_ROWS", 1000)
+    monkeypatch.setattr(streaming, "TALL_ROWS", 1000)
     monkeypatch.setattr(streaming, "BATCH_BYTES", 300_000)
     monkeypatch.delattr(front, "fit_blend")
     blend = jaxagg.combine(mapped, Y)

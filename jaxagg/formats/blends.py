@@ -1,0 +1,223 @@
+"""Saved blends. A file has a field for each layer that a model may have, or null.
+
+Version 1 had a guard that went by quartiles, and no offset for a new series.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from jaxagg.combining.blend import BaseBlend, Blend, Labels, LocalBlend, make_blend
+from jaxagg.combining.inputs import Columns
+from jaxagg.formats import files
+from jaxagg.models import (
+    Bounded,
+    GapFilled,
+    Guard,
+    Guarded,
+    Linear,
+    Model,
+    ScaleLaw,
+    Variation,
+    Varying,
+    WithOffsets,
+    core,
+    find,
+)
+from jaxagg.models.guarded import MARGIN
+from jaxagg.models.varying import INTERCEPT_KNOTS, QUANTILES, REGIONS
+
+VERSION = 2
+Json: TypeAlias = Any  # Whatever a file holds, until it has been checked.
+
+
+def _guard_fields(guard: Guard) -> dict[str, object]:
+    return {
+        "centre": guard.centre,
+        "reach": guard.reach,
+        "low": np.where(np.isinf(guard.low), np.nan, guard.low),
+        "high": np.where(np.isinf(guard.high), np.nan, guard.high),
+    }
+
+
+def _offset_fields(layer: WithOffsets, labels: Labels) -> dict[str, object]:
+    law = layer.law
+    return {
+        "labels": labels.series,
+        "values": layer.offsets,
+        "column": labels.columns.series,
+        "pooled": layer.pooled,
+        "law": {"unit": law.unit, "floor": law.floor, "powers": law.powers, "factor": law.factor},
+    }
+
+
+def _variation_fields(variation: Variation) -> dict[str, object]:
+    return {
+        "levels": variation.levels,
+        "sizes": variation.sizes,
+        "priors": variation.priors,
+        "noise": variation.noise,
+        "slopes": variation.slopes,
+        "transfers": variation.transfers,
+        "offsets": variation.offsets,
+    }
+
+
+def write(path: files.PathLike, blend: BaseBlend) -> None:
+    """Writes the current version."""
+    weights, intercept = core(blend.model)
+    if not np.isfinite(weights).all():
+        raise ValueError("This blend is NaN: it was traced on data that combine would refuse.")
+    offsets = find(blend.model, WithOffsets)
+    fields = {
+        "names": blend.names,
+        "named": blend.named,
+        "others": blend.labels.columns.others,
+        "method": blend.method,
+        "loss": blend.loss,
+        "losses": blend.losses,
+        "details": blend.details,
+        "bound": blend.bound,
+        "guard": blend.guard and _guard_fields(blend.guard),
+        "skipped": blend.skipped,
+        "levels": blend.levels,
+        "offsets": offsets and _offset_fields(offsets, blend.labels),
+    }
+    if isinstance(blend, LocalBlend):
+        fields |= {"base_weights": weights, "base_intercept": intercept}
+        fields |= {"variation": _variation_fields(blend.variation)}
+        files.write(path, "local_blend", VERSION, fields)
+    else:
+        files.write(path, "blend", VERSION, fields | {"weights": weights, "intercept": intercept})
+
+
+def _array(value: Json, shape: tuple[int, ...], null: float | None = None) -> np.ndarray:
+    """Finite numbers of a known shape. If `null` is given, it stands for any that are missing."""
+    array = np.array(value, float)
+    if array.shape != shape:
+        raise ValueError(f"expected numbers of shape {shape}, and found {array.shape}")
+    if null is not None:
+        return np.where(np.isnan(array), null, array)
+    if not np.isfinite(array).all():
+        raise ValueError("a number is missing")
+    return array
+
+
+def _linear(weights: Json, intercept: Json) -> Linear:
+    shape = np.shape(weights)
+    return Linear(_array(weights, shape), _array(intercept, shape[:-1]))
+
+
+def _varying(linear: Linear, fields: Mapping[str, Json]) -> Varying:
+    *problems, size = linear.weights.shape
+    shapes = {
+        "levels": (len(QUANTILES),),
+        "sizes": (size,),
+        "priors": (size,),
+        "noise": (REGIONS + 1,),
+        "slopes": (REGIONS, size),
+        "transfers": (REGIONS, size),
+        "offsets": (INTERCEPT_KNOTS,),
+    }
+    arrays = {name: _array(fields[name], (*problems, *shape)) for name, shape in shapes.items()}
+    return Varying(linear, Variation(**arrays))
+
+
+def _with_offsets(model: Model, fields: Mapping[str, Json], shape: tuple[int, ...]) -> Model:
+    law = fields["law"]
+    return WithOffsets(
+        model,
+        _array(fields["values"], (*shape, len(fields["labels"]))),
+        _array(fields["pooled"], shape),
+        ScaleLaw(
+            unit=_array(law["unit"], shape),
+            floor=_array(law["floor"], shape),
+            powers=_array(law["powers"], (*shape, 2)),
+            factor=_array(law["factor"], shape),
+        ),
+    )
+
+
+def _read(
+    model: Model,
+    *,
+    names: Sequence[str],
+    named: bool,
+    others: Sequence[str],
+    method: str,
+    loss: str,
+    losses: Json,
+    details: Mapping[str, Json],
+    bound: Json,
+    guard: Json,
+    skipped: Json,
+    levels: Json,
+    offsets: Json,
+) -> Blend | LocalBlend:
+    """Wraps the core in the layers that the file has, from the inside out."""
+    problems = core(model).intercept.shape
+    by_candidate = (*problems, len(set(names)))
+    _array(core(model).weights, by_candidate)
+    if bound is not None:
+        model = Bounded(model, _array(bound, problems))
+    if offsets is not None:
+        model = _with_offsets(model, offsets, problems)
+    if guard is not None:
+        centre = _array(guard["centre"], problems)
+        ends = _array(guard["low"], problems, -np.inf), _array(guard["high"], problems, np.inf)
+        model = Guarded(model, Guard(centre, _array(guard["reach"], by_candidate), *ends))
+    if skipped is not None:
+        model = GapFilled(model, _array(skipped, by_candidate))
+    labels = Labels(
+        columns=Columns(tuple(names), named, tuple(others), offsets and offsets["column"]),
+        method=method,
+        loss=loss,
+        levels=levels and tuple(_array(levels, problems[-1:]).tolist()),
+        series=offsets and tuple(offsets["labels"]),
+    )
+    numbers = {name: np.array(value, float) for name, value in details.items()}
+    return make_blend(model, _array(losses, by_candidate, np.nan), numbers, labels)
+
+
+def _read_blend(weights: Json, intercept: Json, **fields: Json) -> Blend | LocalBlend:
+    return _read(_linear(weights, intercept), **fields)
+
+
+def _read_local_blend(
+    base_weights: Json, base_intercept: Json, variation: Json, **fields: Json
+) -> Blend | LocalBlend:
+    return _read(_varying(_linear(base_weights, base_intercept), variation), **fields)
+
+
+def _guard_from_1(guard: Mapping[str, Json]) -> dict[str, Json]:
+    """The reach, from the largest |y| and each candidate's largest disagreement with the rest."""
+    centre = np.array(guard["centre"], float)
+    y_range = 2 * (np.array(guard["size"], float) - np.abs(centre))
+    limits = np.nan_to_num(np.array(guard["limits"], float))
+    # The sample that the limits came from may have missed rows, so they keep their old margin.
+    seen = 3 * limits + limits.max(axis=-1, keepdims=True)
+    reach = np.maximum(MARGIN * y_range[..., None], seen)
+    return {"centre": centre, "reach": reach, "low": guard["low"], "high": guard["high"]}
+
+
+def _offsets_from_1(offsets: Mapping[str, Json]) -> dict[str, Json]:
+    """A new series gets no offset."""
+    ones = np.ones(np.shape(offsets["values"])[:-1])
+    law = {"unit": ones, "floor": ones, "powers": np.zeros((*ones.shape, 2)), "factor": ones}
+    return {**offsets, "pooled": 0 * ones, "law": law}
+
+
+def _from_1(
+    read: Callable[..., Blend | LocalBlend], guard: Json, offsets: Json, **fields: Json
+) -> Blend | LocalBlend:
+    others = [offsets["column"]] if offsets and offsets["column"] else []
+    guard = guard and _guard_from_1(guard)
+    return read(guard=guard, offsets=offsets and _offsets_from_1(offsets), others=others, **fields)
+
+
+READERS: dict[str, files.Readers[Blend | LocalBlend]] = {
+    "blend": {1: partial(_from_1, _read_blend), 2: _read_blend},
+    "local_blend": {1: partial(_from_1, _read_local_blend), 2: _read_local_blend},
+}

@@ -1,0 +1,73 @@
+"""What a method receives, and what it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple
+
+from jaxagg._arrays import Tensor
+from jaxagg.losses import Loss, Squared
+from jaxagg.models import Model
+from jaxagg.sources.base import Source
+from jaxagg.sources.rows import Rows
+
+
+class Task(NamedTuple):
+    """What `combine` asks of a method."""
+
+    loss: Loss
+    losses: Tensor  # (candidates,): each one's mean loss, or infinity.
+    seed: Tensor
+    max_models: int | None = None
+    has_series: bool = False  # Rows are then of several series, each on a level of its own.
+
+    @property
+    def is_squared(self) -> bool:
+        """Whether second moments decide the loss."""
+        return isinstance(self.loss, Squared)
+
+
+class Notice(NamedTuple):
+    """Something to tell the user. A traced fit cannot, so it returns a flag for each."""
+
+    message: str
+    is_fatal: bool = False
+
+
+class Fit(NamedTuple):
+    """One problem's model, the method's diagnostics, and whether each notice applies."""
+
+    model: Model
+    details: Mapping[str, Tensor] = {}
+    notices: Mapping[Notice, Tensor] = {}
+
+
+class Method(ABC):
+    """A way to combine: a frozen dataclass of settings, registered as a pytree.
+
+    Its `fit` is an array program for one problem, in the namespace of the source's answers.
+
+    Attributes:
+        honours: what it can do among "loss", "max_models", "series", "moments" (it needs only sums
+            over rows, so it can stream or be sharded) and "grad". `combine` refuses the rest.
+        batch_entries: about how many predictions of a batch to vmap at once on a CPU.
+        splits_rows: whether it holds some rows out, and so needs more than one group or time.
+        factorises: whether it makes batched LAPACK calls, which two threads must not do at once.
+        guard: whether the blend clips wild candidates at `predict`.
+    """
+
+    name: ClassVar[str]
+    honours: ClassVar[frozenset[str]] = frozenset()
+    batch_entries: ClassVar[int] = 2**20
+    splits_rows: ClassVar[bool] = False
+    factorises: ClassVar[bool] = False
+    guard: bool = False
+
+    @abstractmethod
+    def fit(self, source: Source, task: Task) -> Fit:
+        """Fits one problem."""
+
+
+def revisit(source: Source) -> Rows:
+    """The source's own rows. Requests that need them are refused for a stream before any fit."""
+    assert isinstance(source, Rows)
+    return source

@@ -1,0 +1,116 @@
+"""Stops one wild prediction from ruining a blend, without knowing Yang's bound A1.
+
+Each candidate that has weight is clipped to m +- max(reach, 2 |m - mean of y|), where m is the
+row's median by |weight|. That is continuous, reads no column without weight, and never overrules
+the majority of the weight. The reach is twice y's range, or more where fitted rows needed it.
+"""
+
+from typing import NamedTuple
+
+from jaxagg._arrays import Tensor, masked, namespace, when
+from jaxagg.models.base import Model, needed
+from jaxagg.models.linear import core
+from jaxagg.sources.base import Range
+
+MARGIN = 2.0
+
+
+def _weighted_medians(values: Tensor, votes: Tensor) -> Range:
+    """The least and the greatest weighted median along the last axis. They differ only in a tie."""
+    xp = namespace(values, votes)
+    values, votes = xp.broadcast_arrays(xp.where(votes > 0, values, 0), votes)
+    order = xp.argsort(values, axis=-1)
+    values = xp.take_along_axis(values, order, -1)
+    votes = xp.take_along_axis(votes, order, -1)
+    up_to = votes.cumsum(axis=-1)
+    half = up_to[..., -1:] / 2
+    slack = 1e-6 * half
+    is_median = (up_to >= half - slack) & (up_to - votes <= half + slack)
+    lowest = xp.where(is_median, values, xp.inf).min(axis=-1, keepdims=True)
+    highest = xp.where(is_median, values, -xp.inf).max(axis=-1, keepdims=True)
+    return Range(lowest, highest)
+
+
+class Guard(NamedTuple):
+    """What was seen in fitting, in y's units."""
+
+    centre: Tensor  # The mean of y.
+    reach: Tensor  # (candidates,): how far each may always lie from its row's median.
+    low: Tensor  # 0 if y and the used candidates were never negative, and else -inf.
+    high: Tensor  # 1 if they were also never above 1, and else inf.
+
+    @classmethod
+    def fit(cls, model: Model, centre: Tensor, y: Range, predictions: Range) -> "Guard":
+        """From the range of y and of each candidate, so that it touches no fitted row."""
+        xp = namespace(centre, predictions)
+        is_used = needed(model)
+        votes = abs(core(model).weights)
+        # A median rises with its arguments, so every row's lay between these two.
+        least_median = _weighted_medians(predictions.lowest, votes).lowest
+        greatest_median = _weighted_medians(predictions.highest, votes).highest
+        seen = xp.maximum(predictions.highest - least_median, greatest_median - predictions.lowest)
+        reach = xp.maximum(MARGIN * (y.highest - y.lowest), xp.where(is_used, seen, 0))
+
+        lowest = xp.where(is_used, predictions.lowest, y.lowest).min().clip(max=y.lowest)
+        highest = xp.where(is_used, predictions.highest, y.highest).max().clip(min=y.highest)
+        is_positive = lowest >= -1e-12 * y.highest
+        is_share = is_positive & (highest <= 1 + 1e-12)
+        zero = xp.zeros_like(centre)
+        low = xp.where(is_positive, zero, -xp.inf)
+        return cls(centre, reach, low, xp.where(is_share, zero + 1, xp.inf))
+
+
+class Guarded(NamedTuple):
+    """A model that clips wild candidates first, and then keeps to y's natural range."""
+
+    model: Model
+    guard: Guard
+
+    def _range(self, predictions: Tensor, axis: int | tuple[int, ...]) -> Range:
+        """Of the candidates that have weight."""
+        xp = namespace(self, predictions)
+        is_used = needed(self.model)[..., None, :]
+        lowest = masked(predictions, is_used, xp.inf).min(axis, initial=xp.inf)
+        highest = masked(predictions, is_used, -xp.inf).max(axis, initial=-xp.inf)
+        return Range(lowest, highest)
+
+    def clip(self, predictions: Tensor) -> Tensor:
+        """The predictions, with wild ones pulled back."""
+        xp = namespace(self, predictions)
+        reach = self.guard.reach[..., None, :]
+        is_used = needed(self.model)[..., None, :]
+        predictions = xp.broadcast_to(predictions, (*reach.shape[:-2], *predictions.shape[-2:]))
+
+        def clipped() -> Tensor:
+            centre = self.guard.centre[..., None, None]
+            votes = abs(core(self.model).weights)[..., None, :]
+            median = centre.clip(*_weighted_medians(predictions, votes))
+            allowed = xp.maximum(reach, MARGIN * abs(median - centre))
+            return predictions.clip(median - allowed, median + allowed)
+
+        # Most blocks of rows are cleared by their extremes alone, with no sorting.
+        lowest, highest = self._range(predictions, (-2, -1))
+        least_reach = masked(reach, is_used, xp.inf).min((-2, -1), initial=xp.inf)
+        return when((highest - lowest > least_reach).any(), clipped, predictions)
+
+    def _confine(self, blend: Tensor, predictions: Tensor) -> Tensor:
+        """Keeps to the natural range, or to the row's own candidates where they leave it."""
+        xp = namespace(blend)
+        low = self.guard.low[..., None]
+        high = self.guard.high[..., None]
+
+        def confined() -> Tensor:
+            own = self._range(predictions, -1)
+            return blend.clip(xp.minimum(low, own.lowest), xp.maximum(high, own.highest))
+
+        return when(((blend < low) | (blend > high)).any(), confined, blend)
+
+    def __call__(self, predictions: Tensor, series: Tensor | None = None) -> Tensor:
+        """(..., rows)."""
+        predictions = self.clip(predictions)
+        return self._confine(self.model(predictions, series), predictions)
+
+    def take(self, columns: Tensor) -> "Guarded":
+        """The model for just these columns."""
+        guard = self.guard._replace(reach=self.guard.reach[..., columns])
+        return Guarded(self.model.take(columns), guard)

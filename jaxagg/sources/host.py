@@ -1,0 +1,248 @@
+"""Passes over predictions in host memory, in tiles of rows that fit in the cache."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import jax
+import numpy as np
+from jax import Array, lax
+
+from jaxagg import _host
+from jaxagg._arrays import Tensor
+from jaxagg.sources.base import NARROW
+from jaxagg.sources.grams import grams_by_run
+from jaxagg.sources.matrix import Frame, Tile
+
+TILE_BYTES = 2**22
+ACCELERATOR_TILE_BYTES = 2**29
+SMALL_ENTRIES = 2**19  # Below this a pass costs little more than its dispatch.
+
+Result = TypeVar("Result")
+Kernel = Callable[..., Array]
+
+
+class _Layout(NamedTuple):
+    shape: tuple[int, int]  # Of a tile, as it is stored.
+    axis: int  # That runs over rows.
+    wide: np.dtype
+
+
+class _Window(NamedTuple):
+    """A flat, aligned buffer, and where a tile starts in it."""
+
+    buffer: Tensor
+    offset: np.int32
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _apply(
+    kernel: Kernel,
+    layout: _Layout,
+    window: _Window,
+    row_data: Array,
+    usable: Array,
+    columns: Array | None,
+    *args: object,
+) -> Array:
+    values = lax.dynamic_slice(window.buffer, (window.offset,), (math.prod(layout.shape),))
+    y, y_rest, factor, *gap_errors = row_data
+    frame = Frame(y, factor, gap_errors[0] if gap_errors else None, usable)
+    tile = Tile(values.reshape(layout.shape), frame, y_rest, layout.axis, layout.wide)
+    if columns is not None:
+        tile = tile.take(columns)
+    return kernel(tile, *args)
+
+
+def _sorted_fold_grams(tile: Tile, extra: Array, order: Array, ends: Array) -> Array:
+    return grams_by_run(tile.features(extra)[order], ends, tile.wide)
+
+
+def _total(parts: Iterator[np.ndarray]) -> np.ndarray:
+    total = next(parts).astype(np.float64)
+    for part in parts:
+        total += part
+    return total
+
+
+def _tile_height(rows: int, size: int, dtype: np.dtype) -> int:
+    """One of a few heights, so that a new row count rarely compiles."""
+    if rows * size <= SMALL_ENTRIES:
+        return max(_host.bucket(rows), 4096 if size <= NARROW else 256)
+    budget = TILE_BYTES if jax.default_backend() == "cpu" else ACCELERATOR_TILE_BYTES
+    fitting = max(budget // (size * dtype.itemsize), 64)
+    return min(_host.bucket(rows, 8), _host.bucket(fitting + 1, 4))
+
+
+class HostMatrix:
+    """A NumPy matrix of any dtype and layout, which is never copied whole.
+
+    Tiles share the caller's memory where they can. Where the device has no float64, `origin`
+    (a value near each row's predictions) is subtracted before they are rounded.
+    """
+
+    def __init__(self, values: np.ndarray, origin: np.ndarray) -> None:
+        rows, size = values.shape
+        is_small = values.size <= SMALL_ENTRIES
+        self.values = values
+        self.origin = origin
+        self.shape = values.shape
+        self.dtype = _host.widest()
+        if not is_small and np.can_cast(values.dtype, np.float32):
+            self.dtype = np.dtype(np.float32)
+        self.is_rounded = values.itemsize > self.dtype.itemsize
+        self.by_column = not is_small and abs(values.strides[0]) < abs(values.strides[1])
+        self.height = _tile_height(rows, size, self.dtype)
+        self.spans = [slice(k, min(k + self.height, rows)) for k in range(0, rows, self.height)]
+        # Tiles stay on an accelerator between passes only if they fit with room to spare.
+        memory = jax.local_devices()[0].memory_stats() or {}
+        self._is_resident = 2 * values.nbytes < memory.get("bytes_limit", 0)
+        self._windows: dict[int, _Window] = {}
+
+    def _origin(self, rows: slice) -> np.ndarray:
+        return np.nan_to_num(self.origin[rows], posinf=0, neginf=0)
+
+    def _shared_window(self, rows: slice) -> _Window | None:
+        """A view of the caller's memory around a tile, if there is one that XLA can share."""
+        if self.values.dtype != self.dtype or not self.values.flags.c_contiguous or self.by_column:
+            return None
+        flat = self.values.reshape(-1)
+        first = rows.start * self.shape[1]
+        offset = flat[first:].ctypes.data % _host.ALIGNMENT // flat.itemsize
+        stop = first - offset + self.height * self.shape[1] + _host.ALIGNMENT
+        if offset > first or stop > len(flat):
+            return None
+        return _Window(flat[first - offset : stop], np.int32(offset))
+
+    def _copied_window(self, rows: slice) -> _Window:
+        source = self.values[rows]
+        if self.is_rounded:
+            source = source - self._origin(rows)[:, None]
+        buffer = _host.aligned((self.height * self.shape[1] + _host.ALIGNMENT,), self.dtype)
+        flat = buffer[: -_host.ALIGNMENT]
+        tile = flat.reshape(-1, self.height).T if self.by_column else flat.reshape(self.height, -1)
+        tile[: len(source)] = source
+        tile[len(source) :] = 0
+        return _Window(buffer, np.int32(0))
+
+    def _window(self, rows: slice) -> _Window:
+        if rows.start in self._windows:
+            return self._windows[rows.start]
+        shared = self._shared_window(rows)
+        window = shared or self._copied_window(rows)
+        if self._is_resident:
+            window = jax.device_put(window)
+        if self._is_resident or shared or rows in (self.spans[0], self.spans[-1]):
+            self._windows[rows.start] = window
+        return window
+
+    def _row_data(self, frame: Frame, rows: slice) -> np.ndarray:
+        """y, what rounding it leaves out, the factor and any gaps' errors, as one array."""
+        y = frame.y[rows]
+        if self.is_rounded:
+            y = y - self._origin(rows)
+        vectors = [y, y - y.astype(self.dtype), frame.factor[rows]]
+        if frame.gap_errors is not None:
+            vectors.append(frame.gap_errors[rows])
+        row_data = _host.aligned((len(vectors), self.height), self.dtype)
+        row_data[:, len(y) :] = 0
+        for row, vector in zip(row_data, vectors, strict=True):
+            row[: len(y)] = vector
+        return row_data
+
+    def _map(
+        self,
+        kernel: Kernel,
+        frame: Frame,
+        arguments: Callable[[slice], tuple[object, ...]],
+        columns: np.ndarray | None = None,
+    ) -> Iterator[np.ndarray]:
+        layout = _Layout((self.height, self.shape[1]), 0, _host.widest())
+        if self.by_column:
+            layout = layout._replace(shape=(self.shape[1], self.height), axis=1)
+
+        def apply(rows: slice) -> np.ndarray:
+            data = self._window(rows), self._row_data(frame, rows), frame.usable, columns
+            return np.asarray(_apply(kernel, layout, *data, *arguments(rows)))
+
+        return _host.threaded(apply, self.spans, "pass over the rows")
+
+    def sum(
+        self,
+        kernel: Kernel,
+        frame: Frame,
+        *args: object,
+        by_row: tuple[np.ndarray, ...] = (),
+        columns: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """The sum of the kernel over the tiles, or over some columns of them, in float64."""
+        if columns is not None and self.by_column and not self._is_resident:
+            # Tiles in this layout are copied on every pass, so a few columns are cheaper alone.
+            narrow = HostMatrix(self._columns(columns), self.origin)
+            frame = frame._replace(usable=frame.usable[columns])
+            return narrow.sum(kernel, frame, *args, by_row=by_row)
+
+        def arguments(rows: slice) -> tuple[object, ...]:
+            return *args, *(_host.pad(values[rows], self.height) for values in by_row)
+
+        return _total(self._map(kernel, frame, arguments, columns))
+
+    @property
+    def _padded_rows(self) -> int:
+        return self.height * _host.bucket(len(self.spans), 16)
+
+    def concatenate(self, kernel: Kernel, frame: Frame, *args: object) -> np.ndarray:
+        """The kernel's results for every row, and then zeros up to one of a few lengths."""
+        parts = self._map(kernel, frame, lambda _: args)
+        first = next(parts)
+        result = _host.aligned((self._padded_rows, *first.shape[1:]), first.dtype)
+        result[: self.height] = first
+        for rows, part in zip(self.spans[1:], parts, strict=True):
+            result[rows.start : rows.start + self.height] = part
+        result[self.shape[0] :] = 0
+        return result
+
+    def pad(self, values: np.ndarray) -> np.ndarray:
+        """Values for each row on a last axis, at the length that `concatenate` gives."""
+        return _host.pad(values, self._padded_rows)
+
+    def fold_grams(
+        self, frame: Frame, extra: np.ndarray, fold: np.ndarray, folds: int
+    ) -> np.ndarray:
+        """For each fold, the sums of products of the errors and of (rows, extras) columns."""
+
+        def arguments(rows: slice) -> tuple[np.ndarray, ...]:
+            order = np.argsort(fold[rows].astype(np.int8), stable=True).astype(np.int32)
+            ends = np.bincount(fold[rows], minlength=folds).cumsum()
+            return _host.pad(extra[rows], self.height, 0), _host.pad(order, self.height), ends
+
+        return _total(self._map(_sorted_fold_grams, frame, arguments))
+
+    def blocks(self, function: Callable[[slice, np.ndarray], Result]) -> Iterator[Result]:
+        """A NumPy function of (rows, their predictions), for each tile in order."""
+        return _host.threaded(lambda rows: function(rows, self.rows(rows)), self.spans)
+
+    def rows(self, index: Tensor) -> np.ndarray:
+        """The predictions of some rows, as floats."""
+        values = self.values[index]
+        return values.astype(np.result_type(values.dtype, np.float32), copy=False)
+
+    def _columns(self, columns: np.ndarray) -> np.ndarray:
+        if self.by_column:
+            return self.values.T[columns].T
+        narrow = _host.aligned((self.shape[0], len(columns)), self.values.dtype)
+
+        def copy(rows: slice) -> None:
+            self.values[rows].take(columns, axis=1, out=narrow[rows], mode="clip")
+
+        list(_host.threaded(copy, self.spans))
+        return narrow
+
+    def take(self, columns: np.ndarray, last: np.ndarray, replaced: np.ndarray) -> "HostMatrix":
+        """A copy of some columns. If `replaced`, the predictions `last` are the last one."""
+        values = self._columns(columns)
+        if replaced:
+            values = values.astype(np.result_type(values.dtype, np.float32), copy=False)
+            values[:, -1] = last
+        return HostMatrix(values, self.origin)

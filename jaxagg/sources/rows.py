@@ -1,0 +1,271 @@
+"""The source whose rows are all at hand, on a device or in host memory."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxagg._arrays import Tensor, masked, namespace, put, when, where_set
+from jaxagg._numerics import contract
+from jaxagg.losses import Loss
+from jaxagg.sources.base import NARROW, Range, Shortlist, Units, usable
+from jaxagg.sources.grams import error_gram
+from jaxagg.sources.matrix import DeviceMatrix, Frame, Matrix, Tile
+from jaxagg.sources.splits import Grouped, Independent, Splits, Timed
+from jaxagg.sources.summary import Folding, Sample, Summary, is_sampled, tickets
+
+FOLDINGS = {Independent: Folding.ROWS, Grouped: Folding.GROUPS, Timed: Folding.PERIODS}
+
+
+def _squares(tile: Tile) -> Array:
+    return contract(jnp.ones_like(tile.y_rest), tile.errors() ** 2, 0, tile.axis)
+
+
+def _gram(tile: Tile) -> Array:
+    return error_gram(tile.errors(), tile.wide, tile.axis)
+
+
+def _gram_rows(tile: Tile, columns: Array) -> Array:
+    return contract(tile.take(columns).errors(), tile.errors(), 1, tile.axis)
+
+
+def _blend(tile: Tile, weights: Array) -> Array:
+    errors = tile.errors()
+    return contract(weights.astype(errors.dtype), errors, 0, 1 - tile.axis)
+
+
+def _gram_times(tile: Tile, weights: Array) -> Array:
+    return contract(_blend(tile, weights), tile.errors(), 0, tile.axis)
+
+
+def _losses(tile: Tile, loss: Loss, y: Array, weight: Array) -> Array:
+    values = loss.of_errors(tile.errors(), tile.by_row(y))
+    values = jnp.where(tile.by_row(weight) > 0, values, 0)
+    return contract(weight.astype(values.dtype), values, 0, tile.axis)
+
+
+class Target(NamedTuple):
+    """What the candidates predict, and how much each row matters."""
+
+    y: Tensor  # Finite, even in rows that are left out.
+    weight: Tensor  # Sums to 1, and is 0 for rows that are left out.
+    stretch: Tensor  # A factor for each row's y and predictions, or 1 for all.
+    units: Units  # Of the stretched y.
+
+    @classmethod
+    def of(cls, y: Tensor, weight: Tensor, stretch: Tensor = 1.0) -> "Target":
+        """For weights of any scale."""
+        xp = namespace(y, weight)
+        counted = weight > 0
+        weight = weight / weight.sum()
+        y = masked(y, counted, masked(y, counted, xp.inf).min())
+        stretched = y * stretch
+        stretched = masked(stretched, counted, masked(stretched, counted, xp.inf).min())
+        return cls(y, weight, stretch, Units.of(stretched, weight))
+
+    @property
+    def centred(self) -> Tensor:
+        """(rows,): the stretched y about its mean, in the errors' units."""
+        centred = (self.y * self.stretch - self.units.centre) * self.units.scale
+        return masked(centred, self.weight > 0, 0)
+
+
+class Survey(NamedTuple):
+    """What the first pass found."""
+
+    mean_squares: Tensor
+    gram: Tensor | None = None  # Of all columns, if they are few. It is 0 for unusable ones.
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A `Source`, which can also go back over single rows.
+
+    Attributes:
+        gaps: (rows,): what stands in for a prediction that is NaN, if anything does.
+    """
+
+    matrix: Matrix
+    target: Target
+    survey: Survey
+    splits: Splits
+    gaps: Tensor | None = None
+
+    @classmethod
+    def unsurveyed(
+        cls, matrix: Matrix, target: Target, splits: Splits, gaps: Tensor | None = None
+    ) -> "Rows":
+        """With every candidate usable, and nothing yet known of its errors."""
+        zeros = namespace(target).zeros(matrix.shape[1], target.y.dtype)
+        return cls(matrix, target, Survey(zeros), splits, gaps)
+
+    @classmethod
+    def of_arrays(cls, predictions: Array, y: Array) -> "Rows":
+        """Independent rows of equal weight, computed in y's dtype."""
+        target = Target.of(y, jnp.ones_like(y))
+        return cls.unsurveyed(DeviceMatrix(predictions, y.dtype), target, Independent()).surveyed()
+
+    def surveyed(self) -> "Rows":
+        """After a pass. NaN or inf in a row that counts makes a candidate unusable."""
+        xp = namespace(self.target)
+        if self.matrix.shape[1] <= NARROW:
+            gram = self.matrix.sum(_gram, self._weighted)
+            mean_squares = gram.diagonal()
+        else:
+            gram = None
+            mean_squares = self.matrix.sum(_squares, self._weighted)
+        surveyed = replace(self, survey=Survey(mean_squares, gram))
+        return surveyed.exclude(~(usable(self) & xp.isfinite(mean_squares)))
+
+    def retarget(self, target: Target) -> "Rows":
+        """The same predictions, of another target."""
+        return replace(self, target=target).surveyed()
+
+    def exclude(self, columns: Tensor) -> "Rows":
+        """The same rows, where the candidates of this mask can get no weight."""
+        mean_squares, gram = self.survey
+        if gram is not None:
+            gram = masked(gram, ~(columns | columns[:, None]), 0)
+        return replace(self, survey=Survey(masked(mean_squares, ~columns, np.inf), gram))
+
+    @property
+    def units(self) -> Units:
+        """How y and the errors are scaled."""
+        return self.target.units
+
+    @property
+    def mean_squares(self) -> Tensor:
+        """(candidates,): of the errors. Infinite for candidates that must get no weight."""
+        return self.survey.mean_squares
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The precision of a pass."""
+        return self.matrix.dtype
+
+    @property
+    def counted(self) -> Tensor:
+        """(rows,): which ones have weight."""
+        return self.target.weight > 0
+
+    def _frame(self, factor: Tensor) -> Frame:
+        gap_errors = None if self.gaps is None else self.gaps - self.target.y
+        return Frame(self.target.y, factor, gap_errors, usable(self))
+
+    @property
+    def _weighted(self) -> Frame:
+        """The frame in which sums of products are weighted means."""
+        root = namespace(self.target).sqrt(self.target.weight)
+        return self._frame(root * (self.target.stretch * self.units.scale))
+
+    @property
+    def _unweighted(self) -> Frame:
+        return self._frame(self.counted * (self.target.stretch * self.units.scale))
+
+    def gram(self, columns: Tensor) -> Tensor:
+        """(k, k): the mean products of the errors of k columns."""
+        if self.survey.gram is not None:
+            return self.survey.gram[columns][:, columns]
+        return self.matrix.sum(_gram, self._weighted, columns=columns)
+
+    def gram_rows(self, columns: Tensor) -> Tensor:
+        """(k, candidates): the mean products of k columns' errors with all the others."""
+        if self.survey.gram is not None:
+            return self.survey.gram[columns]
+        return self.matrix.sum(_gram_rows, self._weighted, columns)
+
+    def gram_times(self, weights: Tensor) -> Tensor:
+        """(candidates,): the mean products of a blend's errors with each candidate's."""
+        if self.survey.gram is not None:
+            return self.survey.gram @ weights
+        return self.matrix.sum(_gram_times, self._weighted, weights)
+
+    def mean_losses(self, loss: Loss) -> Tensor:
+        """(candidates,): each one's mean loss, in the stretched y's own units."""
+        y, weight, stretch, _ = self.target
+        frame = self._frame(self.counted * namespace(y).asarray(stretch, y.dtype))
+        return self.matrix.sum(_losses, frame, loss, by_row=(y * stretch, weight))
+
+    def errors(self) -> Tensor:
+        """(padded rows, candidates): all errors, for methods that revisit rows."""
+        return self.matrix.concatenate(Tile.errors_by_row, self._unweighted)
+
+    def errors_of(self, weights: Tensor) -> Tensor:
+        """(rows,): the errors of the candidates, summed with these weights."""
+        errors = self.matrix.concatenate(_blend, self._unweighted, weights)
+        return errors[: self.matrix.shape[0]].astype(self.target.y.dtype)
+
+    def filled(self, rows: Tensor, values: Tensor) -> Tensor:
+        """The predictions `values` of some rows, with any gaps filled."""
+        if self.gaps is None:
+            return values
+        xp = namespace(values)
+        return xp.where(xp.isnan(values), self.gaps[rows, None], values)
+
+    def errors_at(self, rows: Tensor) -> Tensor:
+        """The errors of some rows."""
+        frame = self._unweighted
+        errors = self.filled(rows, self.matrix.rows(rows)) - frame.y[rows, None]
+        errors *= frame.factor[rows, None].astype(errors.dtype)
+        return masked(errors, self.counted[rows, None] & frame.usable, 0)
+
+    def summary(self, seed: Tensor) -> Summary:
+        """The moments of each fold, and a sample of rows."""
+        numbers = self.splits.numbers(self.counted, self.target.y)
+        fold, folds = self.splits.folds(numbers, self.counted, seed)
+        rows_so_far = self.counted.sum()
+        return self.summary_by(fold, folds, tickets(numbers, seed), rows_so_far)
+
+    def summary_by(self, fold: Tensor, folds: int, ticket: Tensor, among: Tensor) -> Summary:
+        """The summary for these folds, and tickets in a lottery `among` so many rows."""
+        xp = namespace(self.target)
+        target = self.target.centred
+        weight = self.target.weight
+        root = xp.sqrt(weight)
+        extra = xp.stack([target * root, root], axis=1)
+        moments = self.matrix.fold_grams(self._weighted, extra, fold, folds)
+
+        is_winner = self.counted & is_sampled(ticket, among)
+        rows = where_set(is_winner)
+        sampled_weight = weight[rows] * is_winner[rows]
+        errors = self.errors_at(rows)
+        sample = Sample(errors, target[rows], sampled_weight, fold[rows], ticket[rows])
+        return Summary(moments, (weight**2).sum(), sample, FOLDINGS[type(self.splits)])
+
+    def ranges(self, wanted: Tensor) -> tuple[Range, Range]:
+        """The range of y, and those of at least the `wanted` candidates' predictions."""
+        y = self.target.y
+        xp = namespace(y)
+        columns = where_set(wanted)
+        counted = self.counted
+
+        def of_block(rows: slice, values: Tensor) -> Range:
+            values = self.filled(rows, values[:, columns])
+            lowest = masked(values, counted[rows, None], xp.inf).min(axis=0)
+            highest = masked(values, counted[rows, None], -xp.inf).max(axis=0)
+            return Range(lowest, highest)
+
+        found = functools.reduce(Range.join, self.matrix.blocks(of_block))
+        zeros = xp.zeros(len(wanted), y.dtype)
+        return Range(y.min(), y.max()), Range(*(put(zeros, columns, end) for end in found))
+
+    def take(self, shortlist: Shortlist) -> "Rows":
+        """The same rows, with the shortlist's columns as candidates."""
+        if shortlist.is_everything:
+            return self
+        y, _, stretch, units = self.target
+
+        def pooled_predictions() -> Tensor:
+            return y + self.errors_of(shortlist.pool) / (stretch * units.scale)
+
+        last = when(shortlist.is_pooled, pooled_predictions, y)
+        matrix = self.matrix.take(shortlist.columns, last, shortlist.is_pooled)
+        mean_squares = self.mean_squares[shortlist.columns]
+        pooled = (self.target.weight * ((last - y) * stretch * units.scale) ** 2).sum()
+        mean_squares = when(
+            shortlist.is_pooled, lambda: put(mean_squares, -1, pooled), mean_squares
+        )
+        return replace(self, matrix=matrix, survey=Survey(mean_squares))
