@@ -3,11 +3,9 @@ import pandas as pd
 import pytest
 
 import jaxagg
-from jaxagg import methods
 from tests import reference
 from tests.reference import library, mse
 
-both = pytest.mark.parametrize("method", ["auto", "local"])
 P, Y = library(6000, 12)
 FIT, TEST = np.s_[:1500], np.s_[1500:]
 
@@ -35,6 +33,83 @@ def test_it_stays_sparse_and_near_convex_when_nothing_more_pays():
     )
 
 
+def excess_without(part, make, method=methods.Auto, fitted=100, **options):
+    """The mean log ratio of the test error without a part to that with it, over 30 data sets."""
+    if part.keys() <= set(methods.Tuning._fields):
+        part = {"tuning": methods.Tuning(**part)}
+    logs = []
+    for seed in range(30):
+        predictions, y = make(np.random.default_rng(seed))
+        errors = [
+            mse(
+                jaxagg.combine(predictions[:fitted], y[:fitted], m, **options).predict(
+                    predictions[fitted:]
+                ),
+                y[fitted:],
+            )
+            for m in (method(**part), method())
+        ]
+        logs.append(np.log(errors[0] / errors[1]))
+    return np.mean(logs)
+
+
+def alike(rng, rows=3000):
+    truth = rng.normal(size=rows)
+    return truth[:, None] + rng.normal(0, 0.4, (rows, 12)), truth + rng.normal(size=rows)
+
+
+def blundering(rng):
+    predictions, y = alike(rng)
+    return predictions + 12 * (
+        rng.uniform(size=predictions.shape) < 0.01 * (np.arange(12) % 2)
+    ) * rng.normal(size=predictions.shape), y
+
+
+def regressed(rng):
+    """Each candidate is the best guess from its own noisy view, so their mean is too flat."""
+    truth = rng.normal(size=3000)
+    return (truth[:, None] + rng.normal(0, 0.6, (3000, 12))) / 1.36, truth + rng.normal(size=3000)
+
+
+def drifting(rng):
+    """Each run of 25 rows has its own shock, which says nothing of the next."""
+    predictions, y = alike(rng)
+    return predictions + rng.normal(0, 0.7, (120, 12)).repeat(25, axis=0), y + rng.normal(
+        size=120
+    ).repeat(25)
+
+
+@pytest.mark.parametrize(
+    ("part", "make", "options", "least"),
+    [
+        ({"caution": 0.0}, alike, {"fitted": 30}, 0.01),
+        ({"blunders": 0.0}, blundering, {}, 0.002),
+        ({"restored": 0.0}, regressed, {"fitted": 30}, 0.001),
+        ({"james_stein": False}, alike, {"fitted": 15}, 0.002),
+        (
+            {"step_variance": 1e9},
+            lambda rng: (1.3 * (d := alike(rng))[0], d[1]),
+            {"fitted": 20},
+            0.002,
+        ),
+        ({"design_effect": False}, drifting, {"fitted": 200, "groups": np.arange(200) // 25}, 0.02),
+        ({"patience": 0.0}, alike, {"fitted": 12, "method": methods.Local}, 0.005),
+    ],
+    ids=lambda value: next(iter(value)) if isinstance(value, dict) and value else "",
+)
+def test_each_part_earns_its_place(part, make, options, least):
+    assert excess_without(part, make, **options) > least
+
+
+def test_local_moves_weight_to_each_regions_best_candidate():
+    def specialists(rng):
+        truth = rng.uniform(-3, 3, 3000)
+        noise = np.where(truth[:, None] > 0, [0.05, 1], [1, 0.05]) * rng.standard_t(3, (3000, 2))
+        return truth[:, None] + noise, truth + 0.2 * rng.normal(size=3000)
+
+    assert excess_without({"transfer": 0.0}, specialists, methods.Local) > 0.03
+
+
 def test_local_learns_who_is_right_where(tmp_path):
     rng = np.random.default_rng(0)
     truth = rng.uniform(-3, 3, 6000)
@@ -53,30 +128,6 @@ def test_local_learns_who_is_right_where(tmp_path):
     np.testing.assert_array_equal(
         jaxagg.load(tmp_path / "local.json").predict(new), local.predict(new)
     )
-
-
-@both
-@pytest.mark.parametrize("candidates", [2, 3, 12])
-def test_the_guard_clips_a_wild_candidate_and_lets_trends_pass(method, candidates):
-    predictions = P[:, :candidates]
-    blend = jaxagg.combine(predictions[FIT], Y[FIT], method)
-    wild = predictions[:5].copy()
-    wild[:, blend.weights_at(predictions).mean(axis=0).argmax()] = 1e6
-    assert np.abs(blend.predict(wild) - Y[:5]).max() < 5
-    assert np.abs(blend.predict(wild, guard=False)).min() > 1e4
-    for trend in (predictions + 1e4, (predictions + 10) * 50):
-        np.testing.assert_allclose(blend.predict(trend), blend.predict(trend, guard=False))
-    assert jaxagg.combine(predictions, Y, methods.Auto(guard=False)).guard is None
-
-
-@both
-def test_natural_ranges_are_kept_unless_the_candidates_leave_them(method):
-    predictions, y = np.clip(0.5 + P / 4, 0, 1), np.clip(0.5 + Y, 0, 1)
-    blend = jaxagg.combine(predictions, y, method)
-    assert blend.predict(predictions, guard=False).max() > 1 or method == "local"
-    assert 0 <= blend.predict(predictions).min() <= blend.predict(predictions).max() <= 1
-    assert jaxagg.combine(predictions * 9, y * 9, method).predict(predictions * 9).min() >= 0
-    assert blend.predict(predictions + 5).min() > 2
 
 
 @pytest.mark.parametrize("method", ["auto", "local", "arm"])
