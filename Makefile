@@ -27,9 +27,12 @@ docs: $(VENV)/.dev
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(SUITES)
 
-# Installs JAX's CUDA build and PyTorch if there is an NVIDIA card. On a TPU: make .venv/.tpu first.
-accelerator: $(if $(shell command -v nvidia-smi),$(VENV)/.cuda $(VENV)/.gpu-peers)
-	XLA_PYTHON_CLIENT_PREALLOCATE=false $(MAKE) test bench
+# Installs JAX's CUDA build and PyTorch if there is an NVIDIA card; CUDA=cuda12 suits older drivers.
+# On a TPU, make .venv/.tpu first. A TPU admits one process, so the tests run in one.
+CUDA ?= cuda
+accelerator: $(VENV)/.bench $(if $(shell command -v nvidia-smi),$(VENV)/.$(CUDA) $(VENV)/.gpu-peers)
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/python -m pytest -q
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/python -m benchmarks $(SUITES)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -17,6 +17,7 @@ SUITES = [
     "combining",
     "yang",
     "accuracy",
+    "ablation",
     "forecasts",
     "denoising",
     "selection",

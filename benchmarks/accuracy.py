@@ -43,6 +43,12 @@ def split(data):
     return (predictions[train], y[train]), (predictions[~train], y[~train]), options
 
 
+def summarised(ratios):
+    """The geometric mean, the median and the range, as text."""
+    mean, median = np.exp(np.log(ratios).mean()), np.median(ratios)
+    return f"{mean:.4f}", f"{median:.4f}", f"{ratios.min():.2f} to {ratios.max():.2f}"
+
+
 def main(folder=None):
     ratios = []
     for path in sorted(Path(folder or built_folder()).glob("*.npz")):
@@ -53,14 +59,9 @@ def main(folder=None):
             ratios.append(
                 [np.mean((p - truth) ** 2) / np.mean((greedy - truth) ** 2) for p in found]
             )
-    header(f"method, on {len(ratios)} sets", "geometric mean", "sets won", "worst set")
+    header(f"method, on {len(ratios)} sets", "geometric mean", "median", "range", "sets won")
     for method, ratio in zip(METHODS, np.transpose(ratios), strict=True):
-        row(
-            method,
-            f"{np.exp(np.log(ratio).mean()):.4f}",
-            f"{(ratio < 1).mean():.0%}",
-            f"{ratio.max():.3f}",
-        )
+        row(method, *summarised(ratio), f"{(ratio < 1).mean():.0%}")
 
 
 if __name__ == "__main__":

@@ -26,7 +26,9 @@ def seconds(call, repeats=7, budget=4.0):
 
 
 def in_new_process(code):
-    """The number that `code` prints last."""
+    """The number that `code` prints last, or NaN on a TPU, which admits only one process."""
+    if jax.default_backend() == "tpu":
+        return float("nan")
     env = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=env)
     if done.returncode:

@@ -11,9 +11,9 @@ import jaxagg
 from benchmarks.data import library
 from benchmarks.harness import header, peak_megabytes, row, seconds, show, versus
 from jaxagg import mixing
-from jaxagg.combining.inputs import read_inputs
-from jaxagg.combining.vetting import vet
-from jaxagg.methods.problem import Options
+from jaxagg.sources.matrix import DeviceMatrix
+from jaxagg.sources.rows import Rows, Target
+from jaxagg.sources.splits import Independent
 
 STREAM = """
 import jaxagg
@@ -81,10 +81,17 @@ def on_device(rows, candidates, resolution):
     bandwidth = (
         2 * predictions.nbytes / seconds(lambda: buffers.append(copy(buffers.pop())) or buffers[0])
     )
-    with jax.enable_x64(jax.default_backend() != "tpu"):
-        problem = vet(read_inputs(predictions, y), Options(), False)
-        reading = predictions.nbytes / seconds(partial(problem.gradient, np.ones((1, candidates))))
-        product = 2 * rows * 256**2 / seconds(partial(problem.gram, np.arange(256)[None]))
+
+    def timed(question):
+        @jax.jit
+        def program(predictions, y):
+            matrix, target = DeviceMatrix(predictions, y.dtype), Target.of(y, jnp.ones_like(y))
+            return question(Rows.unsurveyed(matrix, target, Independent()))
+
+        return seconds(partial(program, predictions, y))
+
+    reading = predictions.nbytes / timed(lambda source: source.gram_times(jnp.ones(candidates)))
+    product = 2 * rows * 256**2 / timed(lambda source: source.gram(jnp.arange(256)))
     for name, rate, limit, unit in [
         ("gradient", reading, bandwidth, "GB/s"),
         ("Gram of 256 columns", product, flops, "GFLOP/s"),
@@ -92,7 +99,7 @@ def on_device(rows, candidates, resolution):
         row(name, f"{rate / 1e9:.0f} {unit}", f"{limit / 1e9:.0f} {unit}", f"{rate / limit:.0%}")
     if jax.default_backend() != "cpu":
         with jax.default_device(jax.devices("cpu")[0]):
-            expected = jaxagg.combine(*host, "convex").weights
+            expected = mixing.convex_weights(*host).weights
         difference = np.abs(jaxagg.combine(predictions, y, "convex").weights - expected).max()
         row("convex weights against the CPU's", f"differ by {difference:.0e}", "", "")
 
