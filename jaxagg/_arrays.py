@@ -23,6 +23,8 @@ from jaxagg._numerics import any_in_batch
 # run time, so this name is for the reader.
 Tensor: TypeAlias = Any
 
+_NUMPY_TYPES = (np.ndarray, np.generic)
+
 Parameters = ParamSpec("Parameters")
 State = TypeVar("State")
 Result = TypeVar("Result")
@@ -30,8 +32,9 @@ Result = TypeVar("Result")
 
 def namespace(*trees: object) -> ModuleType:
     """`jax.numpy` if any leaf is a JAX array or a tracer, and else `numpy`."""
-    for leaf in jax.tree.leaves(trees):
-        if isinstance(leaf, jax.Array):
+    for leaf in jax.tree_util.tree_leaves(trees):
+        # The first test is far quicker, and small eager calls make it hundreds of times.
+        if not isinstance(leaf, _NUMPY_TYPES) and isinstance(leaf, jax.Array):
             return jnp
     return np
 
@@ -140,6 +143,15 @@ def segment_sum(values: Tensor, segments: Tensor, count: int) -> Tensor:
     return np.bincount(segments, values, count).astype(values.dtype, copy=False)
 
 
+def segment_max(values: Tensor, segments: Tensor, count: int) -> Tensor:
+    """(count,): the greatest of the (rows,) values in each segment, or -inf."""
+    if namespace(values, segments) is jnp:
+        return jax.ops.segment_max(values, segments, count)
+    greatest = np.full(count, -np.inf, values.dtype)
+    np.maximum.at(greatest, segments, values)
+    return greatest
+
+
 def count_before(mask: Tensor) -> Tensor:
     """(rows,): how many earlier entries of the mask are set.
 
@@ -181,7 +193,7 @@ def where_set(mask: Tensor) -> Tensor:
 def masked(values: Tensor, kept: Tensor, fill: Tensor) -> Tensor:
     """`where(kept, values, fill)`, without NumPy's copy where everything is kept."""
     xp = namespace(values, kept)
-    if xp is np and np.all(kept):
+    if xp is np and np.asarray(kept).all():
         return values
     return xp.where(kept, values, fill)
 

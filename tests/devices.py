@@ -121,7 +121,7 @@ def forked():
         multiprocessing.get_context("fork").Pool(1) as pool,
     ):
         np.testing.assert_allclose(pool.apply_async(blend.predict, [P]).get(30), blend.predict(P))
-        with pytest.raises(RuntimeError, match="forked.*spawn"):
+        with pytest.raises(RuntimeError, match=r"forked.*spawn"):
             pool.apply_async(jaxagg.combine, [P, Y]).get(30)
 
 

@@ -60,9 +60,9 @@ def index_of(data: Data) -> Data | None:
 
 
 def row_labels(data: Data) -> Data | None:
-    """The index of a pandas object, or of an xarray vector."""
-    if is_xarray(data) and data.ndim == 1:
-        return data.indexes.get(data.dims[0])
+    """The index of a pandas object, or of the rows of an xarray vector, matrix or batch."""
+    if is_xarray(data) and data.ndim:
+        return data.indexes.get(data.dims[-min(data.ndim, 2)])
     return index_of(data)
 
 
@@ -81,6 +81,8 @@ def check_paired(index: Data | None, data: Data, label: str) -> None:
     if index is None:
         return
     other = row_labels(data)
+    if is_xarray(data) and data.ndim == 2 and data.shape[1] > 1:  # A batch's (problems, rows).
+        other = data.indexes.get(data.dims[1])
     if other is not None and not index.equals(other):
         raise ValueError(
             f"{label} has another pandas index than the frame. To match rows by label use "

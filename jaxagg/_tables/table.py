@@ -18,6 +18,7 @@ from jaxagg._tables.columns import (
     is_frame,
     is_xarray,
     listed,
+    row_labels,
     wrap,
 )
 from jaxagg._tables.holders import (
@@ -52,14 +53,14 @@ class Table:
         keys: from each column's name as text to its own label, if there are names.
         index: the rows' pandas index, if they have one.
         convert: what turns values into numbers.
-        is_aligned: False for a list of frames whose indexes differ.
+        indexes: for a list of tables, that of each.
     """
 
     data: Data
     keys: dict[str, object] | None
     index: Data | None
     convert: Convert
-    is_aligned: bool = True
+    indexes: Sequence[Data | None] = ()
 
     @classmethod
     def read(cls, data: Data, convert: Convert = as_numbers) -> "Table":
@@ -69,13 +70,13 @@ class Table:
         if isinstance(data, list | tuple) and data and all(map(_has_names, data)):
             return cls._of_list([cls.read(item) for item in data], convert)
         if not _has_names(data):
-            return cls(data, None, index_of(data), convert)
+            return cls(data, None, row_labels(data), convert)
         if isinstance(data, Mapping):
             columns = MappingHolder(data)
             return cls(columns, _by_name(list(data)), columns.index, convert)
         if is_xarray(data):
             array = XarrayHolder(data)
-            return cls(array, _by_name(array.labels), data.indexes.get(data.dims[-2]), convert)
+            return cls(array, _by_name(array.labels), row_labels(data), convert)
         frame = wrap(data)
         return cls(FrameHolder(frame), _by_name(frame.columns), index_of(data), convert)
 
@@ -83,11 +84,20 @@ class Table:
     def _of_list(cls, tables: list["Table"], convert: Convert) -> "Table":
         keys = [table.keys or {} for table in tables]
         names = dict.fromkeys(name for table in tables for name in table.names_without({}) or ())
-        indexes = [table.index for table in tables if table.index is not None]
-        is_aligned = all(index.equals(indexes[0]) for index in indexes)
-        index = indexes[0] if indexes and is_aligned else None
         holder = StackHolder([table.data for table in tables], keys)
-        return cls(holder, _by_name(list(names)), index, convert, is_aligned)
+        return cls(holder, _by_name(list(names)), None, convert, [table.index for table in tables])
+
+    @property
+    def is_aligned(self) -> bool:
+        """False for a list of frames whose indexes differ."""
+        indexes = [index for index in self.indexes if index is not None]
+        return all(index.equals(indexes[0]) for index in indexes)
+
+    def _check_paired(self, value: Data, role: str) -> None:
+        check_paired(self.index, value, role)
+        has_one_each = isinstance(value, list | tuple) and len(value) == len(self.indexes)
+        for number, index in enumerate(self.indexes):
+            check_paired(index, value[number] if has_one_each else value, role)
 
     @property
     def ndim(self) -> int:
@@ -202,7 +212,7 @@ class Table:
         # Problems may share their weights and labels, but a shared y would be a broadcasting slip.
         shared = [] if role == "y" else [shape[-1:]]
         check_shape(array.shape, [shape, (*shape, 1), *shared], role)
-        check_paired(self.index, value, role)
+        self._check_paired(value, role)
         if array.ndim == 1:
             return namespace(array).broadcast_to(array, shape)
         return array.reshape(shape)

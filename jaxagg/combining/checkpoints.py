@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 from jaxagg.combining.inputs import Inputs
-from jaxagg.combining.keys import spaced_rows
 from jaxagg.formats.files import PathLike
 
 
@@ -31,7 +30,7 @@ def own_path(path: PathLike) -> Path:
 def fingerprint(inputs: Inputs | None) -> int:
     """A checksum of a batch, which any one changed value alters.
 
-    The predictions enter by a sum of each column's bits, and by a few whole rows. That is several
+    The predictions enter by the sums of the bits of each column and of each row, which is several
     times faster than a checksum of them all.
     """
     if inputs is None:
@@ -41,7 +40,7 @@ def fingerprint(inputs: Inputs | None) -> int:
     bits = predictions.astype(f"{predictions.dtype.kind}{unsigned.itemsize}", copy=False).view(
         unsigned
     )
-    parts = [bits.sum(axis=0, dtype=unsigned), bits[spaced_rows(len(bits))]]
+    parts = [bits.sum(axis=0, dtype=unsigned), bits.sum(axis=1, dtype=unsigned)]
     parts += [inputs.y, inputs.weight, inputs.groups, inputs.time and inputs.time.codes]
     checksum = zlib.crc32(repr(inputs.columns.names).encode())
     for part in parts:

@@ -112,7 +112,10 @@ def _held_out_errors(
     """(test rows, levels), from a fit in which only the training rows have weight."""
     weight = np.zeros(inputs.y.shape)
     weight[..., train] = 1 if inputs.weight is None else inputs.weight[..., train]
-    blend = fit_blend(replace(inputs, weight=weight), request, quiet=True)
+    try:
+        blend = fit_blend(replace(inputs, weight=weight), request, quiet=True)
+    except ValueError as error:
+        raise ValueError(f"With a fold held out, {request.method.name} fails. {error}") from None
     series = None
     if inputs.series is not None:
         series = inputs.series.labels[np.atleast_2d(inputs.series.codes)[0, test]]

@@ -12,7 +12,7 @@ from jaxagg.combining.findings import Findings, Reporter
 from jaxagg.combining.gaps import share_silent_weight
 from jaxagg.combining.inputs import Arrays
 from jaxagg.combining.request import Request
-from jaxagg.combining.series import in_own_units, runs_away, with_offsets
+from jaxagg.combining.series import guard_each_series, in_own_units, runs_away, with_offsets
 from jaxagg.combining.vetting import Vetted
 from jaxagg.losses import Huber, Loss, Pinball, Squared
 from jaxagg.methods.auto import UNBOUNDED
@@ -58,17 +58,20 @@ def mean_losses(loss: Loss, source: Source) -> Tensor:
     return masked(losses, usable(source) & namespace(losses).isfinite(losses), np.inf)
 
 
-def _task(source: Source, request: Request, loss: Loss) -> Task:
+def _task(source: Source, request: Request, loss: Loss, several_series: bool = False) -> Task:
     loss = settle_loss(loss, source)
     losses = mean_losses(loss, source)
-    return Task(loss, losses, request.seed, request.max_models, request.has_series)
+    return Task(loss, losses, request.seed, request.max_models, several_series)
 
 
-def _finish(model: Model, vetted: Vetted, request: Request) -> Model:
+def _finish(model: Model, vetted: Vetted, request: Request, series: Series | None) -> Model:
     """Wraps a model in its guard, and in what fills its gaps."""
     if request.method.guard:
         ranges = vetted.source.ranges(needed(model))
-        model = Guarded(model, Guard.fit(model, vetted.source.units.centre, *ranges))
+        guard = Guard.fit(model, vetted.source.units.centre, *ranges)
+        if series is not None:
+            guard = guard_each_series(guard, model, revisit(vetted.source), series)
+        model = Guarded(model, guard)
     if vetted.merit is not None:
         model = GapFilled(model, vetted.merit)
     return model
@@ -84,7 +87,7 @@ class _Pooled(NamedTuple):
 def _fit(vetted: Vetted, request: Request, loss: Loss, pooled: _Pooled | None) -> Outcome:
     own = _task(vetted.source, request, loss)
     source = vetted.source if pooled is None else pooled.source
-    task = own if pooled is None else _task(source, request, loss)
+    task = own if pooled is None else _task(source, request, loss, pooled.series.number > 1)
     model, details, notices = request.method.fit(source, task)
     if vetted.merit is not None:
         model = share_silent_weight(model, vetted.is_silent, vetted.merit)
@@ -96,7 +99,9 @@ def _fit(vetted: Vetted, request: Request, loss: Loss, pooled: _Pooled | None) -
     if not own.is_squared:
         notices = {UNDEFINED: ~is_defined.any(), **notices}
     losses = masked(own.losses, is_defined, np.nan)
-    return Outcome(_finish(model, vetted, request), losses, details, notices)
+    return Outcome(
+        _finish(model, vetted, request, pooled.series if pooled else None), losses, details, notices
+    )
 
 
 def fit_vetted(vetted: Vetted, request: Request, arrays: Arrays | None = None) -> Outcome:

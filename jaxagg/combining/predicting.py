@@ -57,9 +57,9 @@ class Narrowed(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, names: Sequence[str]) -> "Narrowed":
-        """A traced model may read any column."""
+        """A traced model may read any column, and gives NaN if one that it needs is absent."""
         if is_traced(model):
-            return cls(model, np.arange(len(names)), names, np.zeros(len(names), bool))
+            return cls(model, np.arange(len(names)), names, np.ones(len(names), bool))
         model = jax.device_get(model)
         is_read = needed(model)
         filler = find(model, GapFilled)

@@ -12,6 +12,7 @@ from jaxagg import losses, methods
 from jaxagg._arrays import Tensor
 from jaxagg._devices import is_traced
 from jaxagg._host import check_count
+from jaxagg.methods.base import Gradient
 
 MethodLike: TypeAlias = str | methods.Method
 LossLike: TypeAlias = str | losses.Loss | Callable[[Array, Array], Array]
@@ -34,6 +35,14 @@ class Request:
     def is_squared(self) -> bool:
         """Whether second moments decide the loss."""
         return isinstance(self.loss, losses.Squared)
+
+    @property
+    def gradient(self) -> Gradient | None:
+        """How the fit is differentiated, if it can be."""
+        is_solvable = self.is_squared or self.method.gradient == "zero"
+        if self.skip or self.has_series or not is_solvable:
+            return None
+        return self.method.gradient
 
     def why_not_one_pass(self) -> str | None:
         """Why second moments are not enough for this request, if they are not."""

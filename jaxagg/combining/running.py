@@ -7,6 +7,7 @@ vmapped over any batch. A host batch of many small problems goes through that pr
 import math
 from dataclasses import replace
 from functools import partial
+from typing import NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ import numpy as np
 from jax import lax
 
 from jaxagg import _host
-from jaxagg._arrays import Branch, Hopeful, select, stack, take_item, when
+from jaxagg._arrays import Branch, Hopeful, Tensor, select, stack, take_item, when
 from jaxagg._devices import is_on_device, is_traced, partitioned
 from jaxagg.combining.findings import Findings, Reporter
 from jaxagg.combining.fitting import Outcome, fit_vetted
@@ -28,6 +29,7 @@ from jaxagg.sources.host import HostMatrix
 from jaxagg.sources.matrix import DeviceMatrix
 
 ACCELERATOR_BATCH_ENTRIES = 2**27
+FEWEST_STEPS = 1000  # Of rounding, that the range of traced data must span.
 FEWEST_VMAPPED_ON_CPU = 32  # Fewer problems are all fitted sooner than a batch compiles.
 
 
@@ -75,8 +77,7 @@ def _fit_one(
     arrays, request = lax.stop_gradient((live, request))
     vetted = vet(DeviceMatrix(arrays.predictions, wide), arrays, request.skip, when)
     outcome = fit_vetted(vetted, request, arrays)
-    is_plain = request.is_squared and not request.skip and not request.has_series
-    if "grad" in request.method.honours and is_plain:
+    if request.gradient == "optimum":
         outcome = _differentiable(outcome, live, revisit(vetted.source).counted)
     return outcome, vetted.findings
 
@@ -114,6 +115,31 @@ def _fit_clean_batch(
     return partitioned(jax.vmap(fit, (0, None)), arrays, request)
 
 
+@jax.custom_jvp
+def _without_gradient(values: list[jax.Array]) -> list[jax.Array]:
+    return values
+
+
+@_without_gradient.defjvp
+def _refuse_gradient(primals: object, tangents: object) -> NoReturn:
+    raise TypeError(
+        'This fit has no gradient. "convex" under squared loss has one, without series or '
+        'missing="skip". To hold the blend fixed, fit it on jax.lax.stop_gradient of the data.'
+    )
+
+
+def _check_rounding(values: Tensor, wide: np.dtype) -> None:
+    """Refuses concrete numbers that tracing would round before they can be centred."""
+    if not isinstance(values, np.ndarray) or values.itemsize <= wide.itemsize:
+        return
+    values = values[np.isfinite(values)]
+    if values.size and 0 < np.ptp(values) < FEWEST_STEPS * np.finfo(wide).eps * abs(values[0]):
+        raise ValueError(
+            f"The data vary too little about {values[0]:.3g} to be traced in {wide}. Subtract that "
+            "from the predictions and y, or set jax_enable_x64."
+        )
+
+
 def fit_traced(arrays: Arrays, request: Request) -> Outcome:
     """The fit as part of the caller's program, in the dtype of the predictions and y."""
     dtypes = [
@@ -121,7 +147,12 @@ def fit_traced(arrays: Arrays, request: Request) -> Outcome:
     ]
     is_double = any(dtype == np.float64 for dtype in dtypes) or not dtypes
     wide = jax.dtypes.canonicalize_dtype(np.float64 if is_double else np.float32)
-    return _fit_on_device(arrays, request, wide)[0]
+    _check_rounding(arrays.predictions if is_traced(arrays.y) else arrays.y, wide)
+    leaves, structure = jax.tree.flatten((arrays, request))
+    if request.gradient is None:
+        traced = iter(_without_gradient([leaf for leaf in leaves if is_traced(leaf)]))
+        leaves = [next(traced) if is_traced(leaf) else leaf for leaf in leaves]
+    return _fit_on_device(*jax.tree.unflatten(structure, leaves), wide)[0]
 
 
 def _fit_host_batch(

@@ -2,11 +2,12 @@
 
 from functools import partial
 
-from jaxagg._arrays import Tensor, masked, masked_quantiles, namespace, where_set
+from jaxagg._arrays import Tensor, divide, masked, masked_quantiles, namespace, where_set
 from jaxagg.losses import Loss, Squared
 from jaxagg.mixing.objective import Objective, best_shift, is_unbounded
-from jaxagg.mixing.offsets import Series, fit_offsets
-from jaxagg.models import Linear, Model, WithOffsets, core, replace_layer
+from jaxagg.mixing.offsets import SHORT_SERIES, Series, fit_offsets
+from jaxagg.models import Guard, Linear, Model, WithOffsets, core, needed, replace_layer
+from jaxagg.models.guarded import MARGIN
 from jaxagg.models.offsets import row_traits
 from jaxagg.sources.base import usable
 from jaxagg.sources.rows import Rows, Target
@@ -51,7 +52,7 @@ def runs_away(source: Rows, loss: Loss, model: Model) -> Tensor:
 
 
 def with_offsets(model: Model, source: Rows, series: Series, loss: Loss) -> Model:
-    """The model, whose weights sum to 1, with offsets in place of its intercept."""
+    """The model with offsets in place of its intercept."""
     xp = namespace(source.target)
     linear = Linear.of(core(model).weights)
     columns = where_set(linear.uses)
@@ -64,9 +65,35 @@ def with_offsets(model: Model, source: Rows, series: Series, loss: Loss) -> Mode
 
     traits = xp.concatenate(list(source.matrix.blocks(traits_of)))
     residuals = -source.errors_of(linear.weights) / source.units.scale
+    if series.number == 1:  # Only then may the weights sum to other than 1.
+        residuals += (1 - linear.weights.sum()) * source.target.y
     time = source.splits.time if isinstance(source.splits, Timed) else xp.arange(len(residuals))
     best_constant = None
     if not isinstance(loss, Squared):
         best_constant = partial(_best_constant, source, series, loss)
     found = fit_offsets(series, residuals, traits, time.astype(residuals.dtype), best_constant)
-    return replace_layer(model, Linear, lambda _: WithOffsets(linear, *found))
+    is_seen = (series.sizes > 0).astype(residuals.dtype)
+    return replace_layer(model, Linear, lambda _: WithOffsets(linear, is_seen, *found))
+
+
+def guard_each_series(guard: Guard, model: Model, source: Rows, series: Series) -> Guard:
+    """The guard, with a centre and a reach on each series' own scale."""
+    y = source.target.y
+    xp = namespace(y)
+    is_used = needed(model)
+    columns = where_set(is_used)
+
+    def spans_of(rows: slice, values: Tensor) -> Tensor:
+        values = source.filled(rows, values[:, columns])
+        highest = masked(values, is_used[columns], -xp.inf).max(axis=1)
+        return (highest - masked(values, is_used[columns], xp.inf).min(axis=1)).astype(y.dtype)
+
+    spans = xp.concatenate(list(source.matrix.blocks(spans_of)))
+    extent = xp.maximum(series.greatest(y) + series.greatest(-y), series.greatest(spans))
+    # A short series has shown only part of its range, and a flat one none of it.
+    reach = MARGIN * extent * (1 + divide(SHORT_SERIES, series.sizes))
+    is_known = reach > 0
+    centres = xp.where(is_known, series.mean(y), guard.centre)
+    return guard._replace(
+        series_centres=centres, series_reach=xp.where(is_known, reach, guard.reach.max())
+    )

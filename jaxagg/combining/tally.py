@@ -151,7 +151,7 @@ class Tally:
         )
         sample = take_item(source.kept.sample, spaced_rows(len(summary.sample.weight)))
         source, findings = judge(
-            source, Glance(sample.errors, sample.target, sample.weight > 0), findings
+            source, lambda: Glance(sample.errors, sample.target, sample.weight > 0), findings
         )
         if self.answers is None:
             return Vetted(source, findings, None, None)

@@ -6,7 +6,9 @@ searched for the cause.
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from jaxagg._arrays import Branch, Tensor, divide, masked, namespace, when
@@ -109,6 +111,13 @@ class Glance(NamedTuple):
     target: Tensor
     counted: Tensor
 
+    @classmethod
+    def at(cls, source: Rows) -> "Glance":
+        """Evenly spaced rows."""
+        y, weight, _, units = source.target
+        rows = spaced_rows(len(y))
+        return cls(source.errors_at(rows), (y[rows] - units.centre) * units.scale, weight[rows] > 0)
+
     def typical(self) -> tuple[Tensor, Tensor]:
         """The sizes of y's range and of each candidate's errors, whatever one outlier does."""
         xp = namespace(self)
@@ -120,7 +129,7 @@ class Glance(NamedTuple):
         return (highest - lowest).min(), (shares @ abs(self.errors)).min(axis=0)
 
 
-def _is_wild(source: Source, glance: Glance) -> Tensor:
+def _is_wild(source: Source, glance: Callable[[], Glance]) -> Tensor:
     """Candidates on another scale than both y and the best candidate."""
     xp = namespace(source.mean_squares)
     mean_squares = source.mean_squares
@@ -128,13 +137,18 @@ def _is_wild(source: Source, glance: Glance) -> Tensor:
     usual = xp.maximum(best, xp.where(source.units.variance > 0, source.units.variance, 1))
     # An outlier in y inflates every mean square, so poor candidates are also judged on a few rows.
     is_poor = mean_squares > 4 * xp.maximum(best, usual / 2)
-    spread, errors = glance.typical()
-    least_error = masked(errors, usable(source), xp.inf).min()
-    is_typically_wild = (spread > 0) & (errors > WILD * xp.maximum(spread / 2, least_error))
-    return ~(mean_squares <= WILD**2 * usual) | (is_poor & is_typically_wild)
+
+    def is_typically_wild() -> Tensor:
+        spread, errors = glance().typical()
+        least_error = masked(errors, usable(source), xp.inf).min()
+        return is_poor & (spread > 0) & (errors > WILD * xp.maximum(spread / 2, least_error))
+
+    return ~(mean_squares <= WILD**2 * usual) | when(is_poor.any(), is_typically_wild, is_poor)
 
 
-def judge(source: AnySource, glance: Glance, findings: Findings) -> tuple[AnySource, Findings]:
+def judge(
+    source: AnySource, glance: Callable[[], Glance], findings: Findings
+) -> tuple[AnySource, Findings]:
     """Excludes failed columns, keys and wild columns, and notes any that look leaked."""
     is_known = findings.has_failed | findings.is_key
     source = source.exclude(is_known)
@@ -168,10 +182,7 @@ def vet(matrix: Matrix, arrays: Arrays, skip: bool, when: Branch = when) -> Vett
     has_empty = (gaps.is_empty & rows.counted).any()
     target, survey = when(has_empty, resurvey, (rows.target, rows.survey))
     rows = replace(rows, target=target, survey=survey)
-    glanced = spaced_rows(matrix.shape[0])
-    centred = (target.y[glanced] - target.units.centre) * target.units.scale
-    glance = Glance(rows.errors_at(glanced), centred, target.weight[glanced] > 0)
-    rows, findings = judge(rows, glance, findings)
+    rows, findings = judge(rows, partial(Glance.at, rows), findings)
     if screened.answers is None:
         return Vetted(rows, findings, None, None)
     return Vetted(

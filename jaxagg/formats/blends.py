@@ -39,6 +39,8 @@ def _guard_fields(guard: Guard) -> dict[str, object]:
         "reach": guard.reach,
         "low": np.where(np.isinf(guard.low), np.nan, guard.low),
         "high": np.where(np.isinf(guard.high), np.nan, guard.high),
+        "series_centres": guard.series_centres,
+        "series_reach": guard.series_reach,
     }
 
 
@@ -46,6 +48,7 @@ def _offset_fields(layer: WithOffsets, labels: Labels) -> dict[str, object]:
     law = layer.law
     return {
         "labels": labels.series,
+        "is_seen": layer.is_seen,
         "values": layer.offsets,
         "column": labels.columns.series,
         "pooled": layer.pooled,
@@ -129,6 +132,7 @@ def _with_offsets(model: Model, fields: Mapping[str, Json], shape: tuple[int, ..
     law = fields["law"]
     return WithOffsets(
         model,
+        _array(fields["is_seen"], (*shape, len(fields["labels"]))),
         _array(fields["values"], (*shape, len(fields["labels"]))),
         _array(fields["pooled"], shape),
         ScaleLaw(
@@ -137,6 +141,23 @@ def _with_offsets(model: Model, fields: Mapping[str, Json], shape: tuple[int, ..
             powers=_array(law["powers"], (*shape, 2)),
             factor=_array(law["factor"], shape),
         ),
+    )
+
+
+def _guard(fields: Mapping[str, Json], shape: tuple[int, ...], offsets: Json) -> Guard:
+    problems = shape[:-1]
+    guard = Guard(
+        centre=_array(fields["centre"], problems),
+        reach=_array(fields["reach"], shape),
+        low=_array(fields["low"], problems, null=-np.inf),
+        high=_array(fields["high"], problems, null=np.inf),
+    )
+    if fields["series_reach"] is None:
+        return guard
+    by_series = (*problems, len(offsets["labels"]))
+    return guard._replace(
+        series_centres=_array(fields["series_centres"], by_series),
+        series_reach=_array(fields["series_reach"], by_series),
     )
 
 
@@ -165,9 +186,7 @@ def _read(
     if offsets is not None:
         model = _with_offsets(model, offsets, problems)
     if guard is not None:
-        centre = _array(guard["centre"], problems)
-        ends = _array(guard["low"], problems, -np.inf), _array(guard["high"], problems, np.inf)
-        model = Guarded(model, Guard(centre, _array(guard["reach"], by_candidate), *ends))
+        model = Guarded(model, _guard(guard, by_candidate, offsets))
     if skipped is not None:
         model = GapFilled(model, _array(skipped, by_candidate))
     labels = Labels(
@@ -199,14 +218,20 @@ def _guard_from_1(guard: Mapping[str, Json]) -> dict[str, Json]:
     # The sample that the limits came from may have missed rows, so they keep their old margin.
     seen = 3 * limits + limits.max(axis=-1, keepdims=True)
     reach = np.maximum(MARGIN * y_range[..., None], seen)
-    return {"centre": centre, "reach": reach, "low": guard["low"], "high": guard["high"]}
+    ends = {"low": guard["low"], "high": guard["high"]}
+    return {"centre": centre, "reach": reach, **ends, "series_centres": None, "series_reach": None}
 
 
 def _offsets_from_1(offsets: Mapping[str, Json]) -> dict[str, Json]:
     """A new series gets no offset."""
     ones = np.ones(np.shape(offsets["values"])[:-1])
     law = {"unit": ones, "floor": ones, "powers": np.zeros((*ones.shape, 2)), "factor": ones}
-    return {**offsets, "pooled": 0 * ones, "law": law}
+    return {
+        **offsets,
+        "is_seen": np.ones(np.shape(offsets["values"])),
+        "pooled": 0 * ones,
+        "law": law,
+    }
 
 
 def _from_1(

@@ -29,13 +29,13 @@ class CrossFitted(NamedTuple):
     """What cross-fitting found on a shortlist, and the summary that it was found from."""
 
     model: Linear  # Of the shortlist's columns.
-    mixed: crossfit.Mixed
+    estimate: crossfit.Estimate
     summary: Summary
 
     @property
     def details(self) -> dict[str, Tensor]:
         """The steps that were taken."""
-        return {"calibration": self.mixed.calibration, "correction": self.mixed.correction}
+        return {"calibration": self.estimate.calibration, "correction": self.estimate.correction}
 
 
 def shortlist_of(source: Source) -> Shortlist:
@@ -50,10 +50,10 @@ def shortlist_of(source: Source) -> Shortlist:
 def cross_fit(narrow: Source, shortlist: Shortlist, seed: Tensor, tuning: Tuning) -> CrossFitted:
     """Cross-fits the least-squares problem of a shortlist's columns."""
     summary = narrow.summary(seed)
-    mixed = crossfit.mix(summary, usable(narrow), shortlist.members, tuning)
+    estimate = crossfit.mix(summary, usable(narrow), shortlist.members, tuning)
     centre, scale, _ = narrow.units
-    intercept = mixed.blend[ONE] / scale - mixed.blend[TARGET] * centre
-    return CrossFitted(Linear(mixed.blend[ERRORS], intercept), mixed, summary)
+    intercept = estimate.blend[ONE] / scale - estimate.blend[TARGET] * centre
+    return CrossFitted(Linear(estimate.blend[ERRORS], intercept), estimate, summary)
 
 
 def _fit_squared(source: Source, shortlist: Shortlist, task: Task, tuning: Tuning) -> Fit:
@@ -110,7 +110,7 @@ class Auto(Method):
     def fit(self, source: Source, task: Task) -> Fit:
         """Fits one problem."""
         # A slope turns about y's mean, and series do not share one.
-        tuning = self.tuning._replace(slope=self.tuning.slope and not task.has_series)
+        tuning = self.tuning._replace(slope=self.tuning.slope and not task.several_series)
         if task.max_models is not None:
             return self._fit_limited(source, task, tuning)
         if task.is_squared:

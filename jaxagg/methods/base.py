@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 from jaxagg._arrays import Tensor
 from jaxagg.losses import Loss, Squared
 from jaxagg.models import Model
 from jaxagg.sources.base import Source
 from jaxagg.sources.rows import Rows
+
+Gradient: TypeAlias = Literal["zero", "optimum"]
 
 
 class Task(NamedTuple):
@@ -18,7 +20,7 @@ class Task(NamedTuple):
     losses: Tensor  # (candidates,): each one's mean loss, or infinity.
     seed: Tensor
     max_models: int | None = None
-    has_series: bool = False  # Rows are then of several series, each on a level of its own.
+    several_series: bool = False  # Each is then on a level of its own.
 
     @property
     def is_squared(self) -> bool:
@@ -47,8 +49,10 @@ class Method(ABC):
     Its `fit` is an array program for one problem, in the namespace of the source's answers.
 
     Attributes:
-        honours: what it can do among "loss", "max_models", "series", "moments" (it needs only sums
-            over rows, so it can stream or be sharded) and "grad". `combine` refuses the rest.
+        honours: what it can do among "loss", "max_models", "series" and "moments" (it needs only
+            sums over rows, so it can stream or be sharded). `combine` refuses the rest.
+        gradient: "zero" if the weights are piecewise constant in the data, and "optimum" if they
+            minimise squared error on their support. With neither, `jax.grad` is refused.
         batch_entries: about how many predictions of a batch to vmap at once on a CPU.
         splits_rows: whether it holds some rows out, and so needs more than one group or time.
         factorises: whether it makes batched LAPACK calls, which two threads must not do at once.
@@ -57,6 +61,7 @@ class Method(ABC):
 
     name: ClassVar[str]
     honours: ClassVar[frozenset[str]] = frozenset()
+    gradient: ClassVar[Gradient | None] = None
     batch_entries: ClassVar[int] = 2**20
     splits_rows: ClassVar[bool] = False
     factorises: ClassVar[bool] = False

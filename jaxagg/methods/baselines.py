@@ -6,7 +6,7 @@ from typing import ClassVar
 import jax
 
 from jaxagg._arrays import namespace, put
-from jaxagg.methods.base import Fit, Method, Task
+from jaxagg.methods.base import Fit, Gradient, Method, Task
 from jaxagg.models import Linear
 from jaxagg.sources.base import Source, usable
 
@@ -17,6 +17,7 @@ class Best(Method):
     """All weight on the candidate with the least loss."""
 
     name: ClassVar[str] = "best"
+    gradient: ClassVar[Gradient] = "zero"
     honours: ClassVar[frozenset[str]] = frozenset({"loss", "max_models", "series", "moments"})
 
     def fit(self, source: Source, task: Task) -> Fit:
@@ -32,6 +33,7 @@ class Mean(Method):
     """Equal weights."""
 
     name: ClassVar[str] = "mean"
+    gradient: ClassVar[Gradient] = "zero"
     honours: ClassVar[frozenset[str]] = frozenset({"loss", "series", "moments"})
 
     def fit(self, source: Source, task: Task) -> Fit:

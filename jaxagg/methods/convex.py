@@ -6,7 +6,7 @@ from typing import ClassVar
 import jax
 import numpy as np
 
-from jaxagg.methods.base import Fit, Method, Notice, Task
+from jaxagg.methods.base import Fit, Gradient, Method, Notice, Task
 from jaxagg.mixing.solvers import Limited, limit_models, solver_for
 from jaxagg.models import Linear
 from jaxagg.sources.base import Source, usable
@@ -32,9 +32,8 @@ class Convex(Method):
     """
 
     name: ClassVar[str] = "convex"
-    honours: ClassVar[frozenset[str]] = frozenset(
-        {"loss", "max_models", "series", "moments", "grad"}
-    )
+    gradient: ClassVar[Gradient] = "optimum"
+    honours: ClassVar[frozenset[str]] = frozenset({"loss", "max_models", "series", "moments"})
 
     def fit(self, source: Source, task: Task) -> Fit:
         """Fits one problem."""

@@ -7,7 +7,7 @@ import jax
 
 from jaxagg._arrays import map_items, namespace, running_minimum
 from jaxagg._host import check_count
-from jaxagg.methods.base import Fit, Method, Task
+from jaxagg.methods.base import Fit, Gradient, Method, Task
 from jaxagg.mixing.solvers import solver_for
 from jaxagg.models import Linear
 from jaxagg.sources.base import Source
@@ -19,6 +19,7 @@ class Greedy(Method):
     """Forward selection with replacement for `rounds` rounds, keeping the best prefix."""
 
     name: ClassVar[str] = "greedy"
+    gradient: ClassVar[Gradient] = "zero"
     honours: ClassVar[frozenset[str]] = frozenset({"loss", "max_models", "series", "moments"})
     rounds: int = 25
 

@@ -71,10 +71,10 @@ class Local(Method):
         variation = fit_variation(
             errors=sample.errors[:, chosen].astype(sample.target.dtype),
             target=sample.target,
-            residuals=-sample.errors_of(fitted.mixed.blend),
+            residuals=-sample.errors_of(fitted.estimate.blend),
             weight=sample.weight,
             mean_squares=mean_squares[chosen],
-            independent_rows=fitted.mixed.independent_rows,
+            independent_rows=fitted.estimate.independent_rows,
             caution=self.tuning.caution,
             transfer=self.transfer,
             patience=self.patience,

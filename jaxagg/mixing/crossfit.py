@@ -14,7 +14,7 @@ from jaxagg.sources.summary import ERRORS, ONE, Folding, Summary
 LEAST_TRAINING = 0.25  # A fold is predicted only from more than this share of the rows.
 
 
-class Mixed(NamedTuple):
+class Estimate(NamedTuple):
     """A blend's coefficients, with the steps that led to it."""
 
     blend: Tensor
@@ -80,9 +80,8 @@ def _held_out_step(summary: Summary, is_tested: Tensor, start: Tensor, end: Tens
     length = divide(gains.sum(), size)
 
     sample = summary.sample
-    is_own_fold = sample.fold[:, None] == xp.arange(len(start))
-    moved = xp.vecdot(sample.errors_of(change), is_own_fold)
-    left = xp.vecdot(sample.errors_of(start + length * change), is_own_fold)
+    moved = sample.held_out_errors(change)
+    left = sample.held_out_errors(start + length * change)
     sampled_share = (sample.weight**2).sum() / summary.squared_weight
     variance = (divide(sample.weight * moved * left, size) ** 2).sum() / sampled_share
     if summary.folding != Folding.ROWS:
@@ -92,7 +91,7 @@ def _held_out_step(summary: Summary, is_tested: Tensor, start: Tensor, end: Tens
     return _Step(length, xp.where(size > 0, variance, xp.inf))
 
 
-def mix(summary: Summary, usable: Tensor, members: Tensor, tuning: Tuning) -> Mixed:
+def mix(summary: Summary, usable: Tensor, members: Tensor, tuning: Tuning) -> Estimate:
     """Fits each direction without each fold, and follows it as far as held-out folds support."""
     training, is_tested = _training(summary, usable, tuning)
     cautious, calibrated, corrected = fit_directions(training, usable, members, tuning)
@@ -110,4 +109,4 @@ def mix(summary: Summary, usable: Tensor, members: Tensor, tuning: Tuning) -> Mi
         correction *= stein_factor(step.length**2, step.variance)
     correction = correction.clip(0, 1)
     blend = middle[0] + correction * (corrected - middle)[0]
-    return Mixed(blend, calibration, correction, training.rows[0])
+    return Estimate(blend, calibration, correction, training.rows[0])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxagg._arrays import Tensor, divide, masked, namespace, segment_sum
+from jaxagg._arrays import Tensor, divide, masked, namespace, segment_max, segment_sum
 from jaxagg.mixing.simplex import least_mean_square
 from jaxagg.models.offsets import ScaleLaw
 from jaxagg.shrink.stein import stein_factor
@@ -19,7 +19,7 @@ from jaxagg.shrink.stein import stein_factor
 TRAIT_FLOOR = 0.05  # Of the least scale. It keeps a row of zeros from having no scale.
 CLEAR_BIAS = 3.0  # In standard errors, which skewed errors make look too small.
 OUTLYING = 6.0  # In median absolute deviations.
-SHORT_SERIES = 10.0  # At this many rows, an outlier must lie twice as far.
+SHORT_SERIES = 10.0  # At this many rows, what was seen of a spread is doubled.
 
 
 class Series(NamedTuple):
@@ -47,6 +47,10 @@ class Series(NamedTuple):
     def mean(self, values: Tensor) -> Tensor:
         """(series,): the means of (rows,) values, by share."""
         return divide(self.total(values), self.sizes)
+
+    def greatest(self, values: Tensor) -> Tensor:
+        """(series,): the greatest of (rows,) values, or -inf."""
+        return segment_max(masked(values, self.share > 0, -np.inf), self.code, self.number)
 
     def median(self, values: Tensor) -> Tensor:
         """(series,): the medians of (rows,) values."""
@@ -206,7 +210,7 @@ def fit_offsets(
     overall = xp.sqrt(series.total(ordinary**2).sum() / series.share.sum())
     law = _fit_law(series, sums, traits, fallback=xp.where(overall > 0, overall, 1))
     guessed = masked(law(traits), series.share > 0, law.unit)
-    guess = series.mean(xp.log(guessed))
+    guess = masked(series.mean(xp.log(guessed)), series.sizes > 0, xp.log(law.unit))
     shrink_scale = _shrunk_scales(sums, guess)
     scales = shrink_scale(sums, guess)
 

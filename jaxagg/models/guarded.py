@@ -38,6 +38,8 @@ class Guard(NamedTuple):
     reach: Tensor  # (candidates,): how far each may always lie from its row's median.
     low: Tensor  # 0 if y and the used candidates were never negative, and else -inf.
     high: Tensor  # 1 if they were also never above 1, and else inf.
+    series_centres: Tensor | None = None  # (series,): these two stand in for known series.
+    series_reach: Tensor | None = None
 
     @classmethod
     def fit(cls, model: Model, centre: Tensor, y: Range, predictions: Range) -> "Guard":
@@ -59,6 +61,17 @@ class Guard(NamedTuple):
         low = xp.where(is_positive, zero, -xp.inf)
         return cls(centre, reach, low, xp.where(is_share, zero + 1, xp.inf))
 
+    def by_row(self, series: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The centre and the reach, shaped to broadcast with (..., rows, candidates)."""
+        centre = self.centre[..., None, None]
+        reach = self.reach[..., None, :]
+        if series is None or self.series_centres is None or self.series_reach is None:
+            return centre, reach
+        xp = namespace(self, series)
+        is_known = series[:, None] >= 0
+        centre = xp.where(is_known, self.series_centres[..., series, None], centre)
+        return centre, xp.where(is_known, self.series_reach[..., series, None], reach)
+
 
 class Guarded(NamedTuple):
     """A model that clips wild candidates first, and then keeps to y's natural range."""
@@ -74,15 +87,14 @@ class Guarded(NamedTuple):
         highest = masked(predictions, is_used, -xp.inf).max(axis, initial=-xp.inf)
         return Range(lowest, highest)
 
-    def clip(self, predictions: Tensor) -> Tensor:
+    def clip(self, predictions: Tensor, series: Tensor | None = None) -> Tensor:
         """The predictions, with wild ones pulled back."""
         xp = namespace(self, predictions)
-        reach = self.guard.reach[..., None, :]
+        centre, reach = self.guard.by_row(series)
         is_used = needed(self.model)[..., None, :]
         predictions = xp.broadcast_to(predictions, (*reach.shape[:-2], *predictions.shape[-2:]))
 
         def clipped() -> Tensor:
-            centre = self.guard.centre[..., None, None]
             votes = abs(core(self.model).weights)[..., None, :]
             median = centre.clip(*_weighted_medians(predictions, votes))
             allowed = xp.maximum(reach, MARGIN * abs(median - centre))
@@ -107,7 +119,7 @@ class Guarded(NamedTuple):
 
     def __call__(self, predictions: Tensor, series: Tensor | None = None) -> Tensor:
         """(..., rows)."""
-        predictions = self.clip(predictions)
+        predictions = self.clip(predictions, series)
         return self._confine(self.model(predictions, series), predictions)
 
     def take(self, columns: Tensor) -> "Guarded":

@@ -42,6 +42,7 @@ class WithOffsets(NamedTuple):
     """A model plus its series' offset. A new series gets `pooled` times its guessed scale."""
 
     model: Model
+    is_seen: Tensor  # (series,): 1, or 0 for a label whose rows were all left out.
     offsets: Tensor  # (series,)
     pooled: Tensor
     law: ScaleLaw
@@ -51,7 +52,9 @@ class WithOffsets(NamedTuple):
         assert series is not None
         xp = namespace(self, predictions)
         guessed = self.pooled[..., None] * self.law(row_traits(core(self.model), predictions))
-        offsets = xp.where(series >= 0, self.offsets[..., series], guessed)
+        offsets = xp.where(
+            (series >= 0) & (self.is_seen[..., series] > 0), self.offsets[..., series], guessed
+        )
         return self.model(predictions, series) + offsets
 
     def take(self, columns: Tensor) -> "WithOffsets":

@@ -13,7 +13,7 @@ from jaxagg import _host
 from jaxagg._arrays import Tensor
 from jaxagg.sources.base import NARROW
 from jaxagg.sources.grams import grams_by_run
-from jaxagg.sources.matrix import Frame, Tile
+from jaxagg.sources.matrix import ErrorTerms, Tile
 
 TILE_BYTES = 2**22
 ACCELERATOR_TILE_BYTES = 2**29
@@ -48,8 +48,8 @@ def _apply(
 ) -> Array:
     values = lax.dynamic_slice(window.buffer, (window.offset,), (math.prod(layout.shape),))
     y, y_rest, factor, *gap_errors = row_data
-    frame = Frame(y, factor, gap_errors[0] if gap_errors else None, usable)
-    tile = Tile(values.reshape(layout.shape), frame, y_rest, layout.axis, layout.wide)
+    terms = ErrorTerms(y, factor, gap_errors[0] if gap_errors else None, usable)
+    tile = Tile(values.reshape(layout.shape), terms, y_rest, layout.axis, layout.wide)
     if columns is not None:
         tile = tile.take(columns)
     return kernel(tile, *args)
@@ -137,14 +137,14 @@ class HostMatrix:
             self._windows[rows.start] = window
         return window
 
-    def _row_data(self, frame: Frame, rows: slice) -> np.ndarray:
+    def _row_data(self, terms: ErrorTerms, rows: slice) -> np.ndarray:
         """y, what rounding it leaves out, the factor and any gaps' errors, as one array."""
-        y = frame.y[rows]
+        y = terms.y[rows]
         if self.is_rounded:
             y = y - self._origin(rows)
-        vectors = [y, y - y.astype(self.dtype), frame.factor[rows]]
-        if frame.gap_errors is not None:
-            vectors.append(frame.gap_errors[rows])
+        vectors = [y, y - y.astype(self.dtype), terms.factor[rows]]
+        if terms.gap_errors is not None:
+            vectors.append(terms.gap_errors[rows])
         row_data = _host.aligned((len(vectors), self.height), self.dtype)
         row_data[:, len(y) :] = 0
         for row, vector in zip(row_data, vectors, strict=True):
@@ -154,7 +154,7 @@ class HostMatrix:
     def _map(
         self,
         kernel: Kernel,
-        frame: Frame,
+        terms: ErrorTerms,
         arguments: Callable[[slice], tuple[object, ...]],
         columns: np.ndarray | None = None,
     ) -> Iterator[np.ndarray]:
@@ -163,7 +163,7 @@ class HostMatrix:
             layout = layout._replace(shape=(self.shape[1], self.height), axis=1)
 
         def apply(rows: slice) -> np.ndarray:
-            data = self._window(rows), self._row_data(frame, rows), frame.usable, columns
+            data = self._window(rows), self._row_data(terms, rows), terms.usable, columns
             return np.asarray(_apply(kernel, layout, *data, *arguments(rows)))
 
         return _host.threaded(apply, self.spans, "pass over the rows")
@@ -171,7 +171,7 @@ class HostMatrix:
     def sum(
         self,
         kernel: Kernel,
-        frame: Frame,
+        terms: ErrorTerms,
         *args: object,
         by_row: tuple[np.ndarray, ...] = (),
         columns: np.ndarray | None = None,
@@ -180,21 +180,21 @@ class HostMatrix:
         if columns is not None and self.by_column and not self._is_resident:
             # Tiles in this layout are copied on every pass, so a few columns are cheaper alone.
             narrow = HostMatrix(self._columns(columns), self.origin)
-            frame = frame._replace(usable=frame.usable[columns])
-            return narrow.sum(kernel, frame, *args, by_row=by_row)
+            terms = terms._replace(usable=terms.usable[columns])
+            return narrow.sum(kernel, terms, *args, by_row=by_row)
 
         def arguments(rows: slice) -> tuple[object, ...]:
             return *args, *(_host.pad(values[rows], self.height) for values in by_row)
 
-        return _total(self._map(kernel, frame, arguments, columns))
+        return _total(self._map(kernel, terms, arguments, columns))
 
     @property
     def _padded_rows(self) -> int:
         return self.height * _host.bucket(len(self.spans), 16)
 
-    def concatenate(self, kernel: Kernel, frame: Frame, *args: object) -> np.ndarray:
+    def concatenate(self, kernel: Kernel, terms: ErrorTerms, *args: object) -> np.ndarray:
         """The kernel's results for every row, and then zeros up to one of a few lengths."""
-        parts = self._map(kernel, frame, lambda _: args)
+        parts = self._map(kernel, terms, lambda _: args)
         first = next(parts)
         result = _host.aligned((self._padded_rows, *first.shape[1:]), first.dtype)
         result[: self.height] = first
@@ -208,7 +208,7 @@ class HostMatrix:
         return _host.pad(values, self._padded_rows)
 
     def fold_grams(
-        self, frame: Frame, extra: np.ndarray, fold: np.ndarray, folds: int
+        self, terms: ErrorTerms, extra: np.ndarray, fold: np.ndarray, folds: int
     ) -> np.ndarray:
         """For each fold, the sums of products of the errors and of (rows, extras) columns."""
 
@@ -217,7 +217,7 @@ class HostMatrix:
             ends = np.bincount(fold[rows], minlength=folds).cumsum()
             return _host.pad(extra[rows], self.height, 0), _host.pad(order, self.height), ends
 
-        return _total(self._map(_sorted_fold_grams, frame, arguments))
+        return _total(self._map(_sorted_fold_grams, terms, arguments))
 
     def blocks(self, function: Callable[[slice, np.ndarray], Result]) -> Iterator[Result]:
         """A NumPy function of (rows, their predictions), for each tile in order."""

@@ -15,7 +15,7 @@ from jaxagg.sources.grams import grams_by_mask
 Result = TypeVar("Result")
 
 
-class Frame(NamedTuple):
+class ErrorTerms(NamedTuple):
     """What turns predictions into errors: (predictions - y) * factor, and 0 where left out."""
 
     y: Tensor  # (rows,)
@@ -27,10 +27,10 @@ class Frame(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Tile:
-    """Some rows and their frame, in the layout that they came in."""
+    """Some rows and their terms, in the layout that they came in."""
 
     predictions: Array
-    frame: Frame
+    terms: ErrorTerms
     y_rest: Array  # What rounding y to the predictions' dtype left out.
     axis: int = field(metadata={"static": True})  # The axis of `predictions` that runs over rows.
     wide: np.dtype = field(metadata={"static": True})  # The dtype for small results.
@@ -38,22 +38,22 @@ class Tile:
     def take(self, columns: Array) -> "Tile":
         """Some candidates, with rows along axis 1, as XLA gathers them."""
         by_column = self.predictions if self.axis else self.predictions.T
-        frame = self.frame._replace(usable=self.frame.usable[columns])
-        return replace(self, predictions=by_column[columns], frame=frame, axis=1)
+        terms = self.terms._replace(usable=self.terms.usable[columns])
+        return replace(self, predictions=by_column[columns], terms=terms, axis=1)
 
     def by_row(self, values: Array) -> Array:
         """(rows,) values, shaped to broadcast with the predictions."""
         return jnp.expand_dims(values, 1 - self.axis)
 
     def errors(self) -> Array:
-        """Predictions minus y, times the frame's factor."""
-        frame = self.frame
-        values = self.predictions.astype(frame.y.dtype)
-        errors = values - self.by_row(frame.y) - self.by_row(self.y_rest)
-        if frame.gap_errors is not None:
-            errors = jnp.where(jnp.isnan(values), self.by_row(frame.gap_errors), errors)
-        factor = self.by_row(frame.factor)
-        counted = (factor > 0) & jnp.expand_dims(frame.usable, self.axis)
+        """Predictions minus y, times the rows' factor."""
+        terms = self.terms
+        values = self.predictions.astype(terms.y.dtype)
+        errors = values - self.by_row(terms.y) - self.by_row(self.y_rest)
+        if terms.gap_errors is not None:
+            errors = jnp.where(jnp.isnan(values), self.by_row(terms.gap_errors), errors)
+        factor = self.by_row(terms.factor)
+        counted = (factor > 0) & jnp.expand_dims(terms.usable, self.axis)
         return jnp.where(counted, errors * factor, 0)
 
     def errors_by_row(self) -> Array:
@@ -80,20 +80,20 @@ class Matrix(Protocol):
     def sum(
         self,
         kernel: Callable[..., Array],
-        frame: Frame,
+        terms: ErrorTerms,
         *args: object,
         by_row: tuple[Tensor, ...] = (),
         columns: Tensor | None = None,
     ) -> Tensor:
         """The sum of the kernel over the tiles, or over some columns of them."""
 
-    def concatenate(self, kernel: Callable[..., Array], frame: Frame, *args: object) -> Tensor:
+    def concatenate(self, kernel: Callable[..., Array], terms: ErrorTerms, *args: object) -> Tensor:
         """The kernel's results for every row. Zeros may follow, as `pad` adds them."""
 
     def pad(self, values: Tensor) -> Tensor:
         """Values for each row on a last axis, at the length that `concatenate` gives."""
 
-    def fold_grams(self, frame: Frame, extra: Tensor, fold: Tensor, folds: int) -> Tensor:
+    def fold_grams(self, terms: ErrorTerms, extra: Tensor, fold: Tensor, folds: int) -> Tensor:
         """For each fold, the sums of products of the errors and of (rows, extras) columns."""
 
     def blocks(self, function: Callable[[slice, Tensor], Result]) -> Iterator[Result]:
@@ -125,36 +125,36 @@ class DeviceMatrix:
             return np.dtype(np.float32)
         return self.wide
 
-    def _tile(self, frame: Frame) -> Tile:
-        by_row = jax.tree.map(lambda x: x.astype(self.dtype), frame._replace(usable=None))
-        y_rest = (frame.y - by_row.y).astype(self.dtype)
-        return Tile(self.values, by_row._replace(usable=frame.usable), y_rest, 0, self.wide)
+    def _tile(self, terms: ErrorTerms) -> Tile:
+        by_row = jax.tree.map(lambda x: x.astype(self.dtype), terms._replace(usable=None))
+        y_rest = (terms.y - by_row.y).astype(self.dtype)
+        return Tile(self.values, by_row._replace(usable=terms.usable), y_rest, 0, self.wide)
 
     def sum(
         self,
         kernel: Callable[..., Array],
-        frame: Frame,
+        terms: ErrorTerms,
         *args: object,
         by_row: tuple[Array, ...] = (),
         columns: Array | None = None,
     ) -> Array:
         """The kernel of all rows."""
-        tile = self._tile(frame)
+        tile = self._tile(terms)
         if columns is not None:
             tile = tile.take(columns)
         return kernel(tile, *args, *by_row).astype(self.wide)
 
-    def concatenate(self, kernel: Callable[..., Array], frame: Frame, *args: object) -> Array:
+    def concatenate(self, kernel: Callable[..., Array], terms: ErrorTerms, *args: object) -> Array:
         """The kernel of all rows."""
-        return kernel(self._tile(frame), *args)
+        return kernel(self._tile(terms), *args)
 
     def pad(self, values: Array) -> Array:
         """The values: a traced program has its own shapes."""
         return values
 
-    def fold_grams(self, frame: Frame, extra: Array, fold: Array, folds: int) -> Array:
+    def fold_grams(self, terms: ErrorTerms, extra: Array, fold: Array, folds: int) -> Array:
         """For each fold, the sums of products of the errors and of (rows, extras) columns."""
-        return grams_by_mask(self._tile(frame).features(extra), fold, folds, self.wide)
+        return grams_by_mask(self._tile(terms).features(extra), fold, folds, self.wide)
 
     def blocks(self, function: Callable[[slice, Array], Result]) -> Iterator[Result]:
         """The function of all rows."""

@@ -1,6 +1,7 @@
 """The source whose rows are all at hand, on a device or in host memory."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from jaxagg._numerics import contract
 from jaxagg.losses import Loss
 from jaxagg.sources.base import NARROW, Range, Shortlist, Units, usable
 from jaxagg.sources.grams import error_gram
-from jaxagg.sources.matrix import DeviceMatrix, Frame, Matrix, Tile
+from jaxagg.sources.matrix import DeviceMatrix, ErrorTerms, Matrix, Tile
 from jaxagg.sources.splits import Grouped, Independent, Splits, Timed
 from jaxagg.sources.summary import Folding, Sample, Summary, is_sampled, tickets
 
@@ -47,6 +48,17 @@ def _losses(tile: Tile, loss: Loss, y: Array, weight: Array) -> Array:
     return contract(weight.astype(values.dtype), values, 0, tile.axis)
 
 
+def _down_columns(extreme: Callable[..., Tensor], values: Tensor) -> Tensor:
+    """`extreme(values, axis=0)`. NumPy is slow on short rows, so runs of them are first joined."""
+    rows, size = values.shape
+    run = 32
+    if namespace(values) is not np or rows < 2 * run or not values.flags.c_contiguous:
+        return extreme(values, axis=0)
+    whole = rows - rows % run
+    joined = extreme(values[:whole].reshape(whole // run, run * size), axis=0).reshape(run, size)
+    return extreme(np.concatenate([joined, values[whole:]]), axis=0)
+
+
 class Target(NamedTuple):
     """What the candidates predict, and how much each row matters."""
 
@@ -61,10 +73,12 @@ class Target(NamedTuple):
         xp = namespace(y, weight)
         counted = weight > 0
         weight = weight / weight.sum()
-        y = masked(y, counted, masked(y, counted, xp.inf).min())
-        stretched = y * stretch
-        stretched = masked(stretched, counted, masked(stretched, counted, xp.inf).min())
-        return cls(y, weight, stretch, Units.of(stretched, weight))
+
+        def ordinary(values: Tensor) -> Tensor:
+            return masked(values, counted, masked(values, counted, xp.inf).min())
+
+        y = ordinary(y)
+        return cls(y, weight, stretch, Units.of(ordinary(y * stretch), weight))
 
     @property
     def centred(self) -> Tensor:
@@ -126,6 +140,8 @@ class Rows:
 
     def exclude(self, columns: Tensor) -> "Rows":
         """The same rows, where the candidates of this mask can get no weight."""
+        if namespace(columns) is np and not columns.any():
+            return self
         mean_squares, gram = self.survey
         if gram is not None:
             gram = masked(gram, ~(columns | columns[:, None]), 0)
@@ -151,19 +167,19 @@ class Rows:
         """(rows,): which ones have weight."""
         return self.target.weight > 0
 
-    def _frame(self, factor: Tensor) -> Frame:
+    def _terms(self, factor: Tensor) -> ErrorTerms:
         gap_errors = None if self.gaps is None else self.gaps - self.target.y
-        return Frame(self.target.y, factor, gap_errors, usable(self))
+        return ErrorTerms(self.target.y, factor, gap_errors, usable(self))
 
     @property
-    def _weighted(self) -> Frame:
-        """The frame in which sums of products are weighted means."""
+    def _weighted(self) -> ErrorTerms:
+        """The terms with which sums of products are weighted means."""
         root = namespace(self.target).sqrt(self.target.weight)
-        return self._frame(root * (self.target.stretch * self.units.scale))
+        return self._terms(root * (self.target.stretch * self.units.scale))
 
     @property
-    def _unweighted(self) -> Frame:
-        return self._frame(self.counted * (self.target.stretch * self.units.scale))
+    def _unweighted(self) -> ErrorTerms:
+        return self._terms(self.counted * (self.target.stretch * self.units.scale))
 
     def gram(self, columns: Tensor) -> Tensor:
         """(k, k): the mean products of the errors of k columns."""
@@ -186,8 +202,8 @@ class Rows:
     def mean_losses(self, loss: Loss) -> Tensor:
         """(candidates,): each one's mean loss, in the stretched y's own units."""
         y, weight, stretch, _ = self.target
-        frame = self._frame(self.counted * namespace(y).asarray(stretch, y.dtype))
-        return self.matrix.sum(_losses, frame, loss, by_row=(y * stretch, weight))
+        terms = self._terms(self.counted * namespace(y).asarray(stretch, y.dtype))
+        return self.matrix.sum(_losses, terms, loss, by_row=(y * stretch, weight))
 
     def errors(self) -> Tensor:
         """(padded rows, candidates): all errors, for methods that revisit rows."""
@@ -207,10 +223,10 @@ class Rows:
 
     def errors_at(self, rows: Tensor) -> Tensor:
         """The errors of some rows."""
-        frame = self._unweighted
-        errors = self.filled(rows, self.matrix.rows(rows)) - frame.y[rows, None]
-        errors *= frame.factor[rows, None].astype(errors.dtype)
-        return masked(errors, self.counted[rows, None] & frame.usable, 0)
+        terms = self._unweighted
+        errors = self.filled(rows, self.matrix.rows(rows)) - terms.y[rows, None]
+        errors *= terms.factor[rows, None].astype(errors.dtype)
+        return masked(errors, self.counted[rows, None] & terms.usable, 0)
 
     def summary(self, seed: Tensor) -> Summary:
         """The moments of each fold, and a sample of rows."""
@@ -244,8 +260,8 @@ class Rows:
 
         def of_block(rows: slice, values: Tensor) -> Range:
             values = self.filled(rows, values[:, columns])
-            lowest = masked(values, counted[rows, None], xp.inf).min(axis=0)
-            highest = masked(values, counted[rows, None], -xp.inf).max(axis=0)
+            lowest = _down_columns(xp.min, masked(values, counted[rows, None], xp.inf))
+            highest = _down_columns(xp.max, masked(values, counted[rows, None], -xp.inf))
             return Range(lowest, highest)
 
         found = functools.reduce(Range.join, self.matrix.blocks(of_block))

@@ -17,7 +17,9 @@ def rebased(summary: Summary, factor: float, shift: float) -> Summary:
     moments[:, :, TARGET] += shift * moments[:, :, ONE]
     moments[:, TARGET, :] += shift * moments[:, ONE, :]
     sample = summary.sample
-    sample = sample._replace(errors=sample.errors * factor, target=sample.target * factor + shift)
+    sample = sample._replace(target=sample.target * factor + shift)
+    if factor != 1:
+        sample = sample._replace(errors=sample.errors * factor)
     return summary._replace(moments=moments, sample=sample)
 
 

@@ -58,11 +58,16 @@ class Sample(NamedTuple):
     fold: Tensor
     ticket: Tensor
 
-    def errors_of(self, blends: Tensor) -> Tensor:
-        """(rows, ...): the errors of blends with (..., features) coefficients."""
-        xp = namespace(self, blends)
-        mixed = self.errors @ blends[..., ERRORS].T.astype(self.errors.dtype)
-        return mixed + xp.tensordot(self.target, blends[..., TARGET], 0) + blends[..., ONE]
+    def errors_of(self, blend: Tensor) -> Tensor:
+        """(rows,): the errors of a blend with (features,) coefficients."""
+        mixed = self.errors @ blend[ERRORS].astype(self.errors.dtype)
+        return mixed + self.target * blend[TARGET] + blend[ONE]
+
+    def held_out_errors(self, blends: Tensor) -> Tensor:
+        """(rows,): each row's error under its own fold's blend, of (folds, features) ones."""
+        by_fold = self.errors @ blends[:, ERRORS].T.astype(self.errors.dtype)
+        mixed = namespace(self).take_along_axis(by_fold, self.fold[:, None], axis=1)[:, 0]
+        return mixed + self.target * blends[:, TARGET][self.fold] + blends[:, ONE][self.fold]
 
     def compact(self) -> "Sample":
         """With a number of rows that is bounded, whatever the data."""

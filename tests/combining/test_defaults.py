@@ -93,6 +93,8 @@ KEYS = {
     "shuffled": np.random.default_rng(0).permutation(3000),
     "a fold": np.random.default_rng(0).integers(0, 5, 3000),
     "steps ahead": np.arange(3000) % 6 + 1.0,
+    "h": np.full(3000, 28),
+    "lag": np.array([6, 12, 24, 48])[np.arange(3000) % 4],
     "store": np.random.default_rng(0).choice([1003, 1017, 2950], 3000),
     "horizon": np.digitize(Y + 9 * (P[:, 0] - P[:, 1]), [12, 16, 20]),
 }
@@ -185,6 +187,14 @@ def test_a_frame_for_each_level_is_matched_by_name(hold):
 def test_frames_of_a_list_must_agree(second, message):
     with pytest.raises(ValueError, match=message):
         jaxagg.combine([FRAME, second], Y, loss=BAND)
+
+
+def test_rows_are_never_paired_against_their_indexes():
+    y = pd.Series(Y)
+    unnamed = xr.DataArray(P, {"row": range(3000)}, ("row", "model"))
+    for predictions, targets in [([FRAME[::-1]] * 2, [y, y]), (unnamed, y[::-1])]:
+        with pytest.raises(ValueError, match="another pandas index"):
+            jaxagg.combine(predictions, targets, "convex")
 
 
 def test_xarray_and_record_arrays_are_matched_by_name():

@@ -72,3 +72,29 @@ def test_series_that_are_exact_or_of_one_row_stay_finite():
     for series in (np.arange(3000) // 100, np.arange(3000)):
         band = jaxagg.combine(predictions, y, loss=BAND, series=series).predict(P, series=series)
         assert coverage(band[100:], Y[100:]) == pytest.approx(0.8, abs=0.06)
+
+
+def test_a_series_whose_rows_are_all_left_out_is_a_new_one():
+    series = np.arange(3000) % 20
+    blend = jaxagg.combine(1000 * P, 1000 * Y, loss=BAND, series=series, sample_weight=series != 0)
+    left_out, new = (blend.predict(1000 * P, series=np.full(3000, label)) for label in (0, -1))
+    np.testing.assert_allclose(left_out, new)
+
+
+def test_one_series_has_a_slope():
+    blend = jaxagg.combine(0.8 * P, Y, loss=BAND, series=np.zeros(3000))
+    band = blend.predict(0.8 * NEW, series=np.zeros(len(NEW)))
+    assert coverage(band, NEW_Y) == pytest.approx(0.8, abs=0.03)
+    assert np.diff(band).mean() < 2.7
+
+
+def test_a_small_series_is_guarded_on_its_own_scale():
+    series = np.arange(3000) % 20
+    scale = 10.0 ** (series % 4)
+    predictions = P * scale[:, None]
+    blend = jaxagg.combine(predictions, Y * scale, series=series)
+    assert blend.predict([[2e4, 20, 20]], series=[0]) < 60
+    fitted, unguarded = (
+        blend.predict(predictions, series=series, guard=on) for on in (True, False)
+    )
+    np.testing.assert_array_equal(fitted, unguarded)

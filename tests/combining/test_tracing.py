@@ -178,6 +178,18 @@ def test_what_cannot_be_traced_says_so(call, message):
         jax.jit(call)(WEIGHT)
 
 
+def test_a_fit_without_a_gradient_says_so():
+    with pytest.raises(TypeError, match=r"no gradient.*stop_gradient"):
+        jax.eval_shape(jax.grad(lambda x: jaxagg.combine(x, Y).predict(x).sum()), P)
+    fixed = jax.grad(lambda x: jaxagg.combine(jax.lax.stop_gradient(x), Y).predict(x).sum())
+    assert jax.eval_shape(fixed, P).shape == P.shape
+
+
+def test_float64_far_from_zero_is_not_rounded_by_a_traced_seed():
+    with pytest.raises(ValueError, match="jax_enable_x64"):
+        jax.eval_shape(lambda seed: jaxagg.combine(P + 1e9, Y + 1e9, seed=seed), 0)
+
+
 class Foreign:
     """A tensor of another library, which speaks only DLPack."""
 

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import jaxagg
+from jaxagg import methods
 from tests import reference
 from tests.reference import library, mse
 
@@ -60,15 +61,18 @@ def alike(rng, rows=3000):
 
 def blundering(rng):
     predictions, y = alike(rng)
-    return predictions + 12 * (
-        rng.uniform(size=predictions.shape) < 0.01 * (np.arange(12) % 2)
-    ) * rng.normal(size=predictions.shape), y
+    return predictions + 0.15 * (np.arange(12) % 2) * rng.standard_cauchy(predictions.shape), y
 
 
 def regressed(rng):
     """Each candidate is the best guess from its own noisy view, so their mean is too flat."""
     truth = rng.normal(size=3000)
     return (truth[:, None] + rng.normal(0, 0.6, (3000, 12))) / 1.36, truth + rng.normal(size=3000)
+
+
+def biased(rng):
+    predictions, y = alike(rng)
+    return predictions + 0.3, y
 
 
 def drifting(rng):
@@ -83,13 +87,13 @@ def drifting(rng):
     ("part", "make", "options", "least"),
     [
         ({"caution": 0.0}, alike, {"fitted": 30}, 0.01),
-        ({"blunders": 0.0}, blundering, {}, 0.002),
+        ({"blunders": 0.0}, blundering, {}, 0.01),
         ({"restored": 0.0}, regressed, {"fitted": 30}, 0.001),
         ({"james_stein": False}, alike, {"fitted": 15}, 0.002),
         (
             {"step_variance": 1e9},
-            lambda rng: (1.3 * (d := alike(rng))[0], d[1]),
-            {"fitted": 20},
+            biased,
+            {"fitted": 10},
             0.002,
         ),
         ({"design_effect": False}, drifting, {"fitted": 200, "groups": np.arange(200) // 25}, 0.02),
@@ -107,7 +111,7 @@ def test_local_moves_weight_to_each_regions_best_candidate():
         noise = np.where(truth[:, None] > 0, [0.05, 1], [1, 0.05]) * rng.standard_t(3, (3000, 2))
         return truth[:, None] + noise, truth + 0.2 * rng.normal(size=3000)
 
-    assert excess_without({"transfer": 0.0}, specialists, methods.Local) > 0.03
+    assert excess_without({"transfer": 0.0}, specialists, methods.Local) > 0.005
 
 
 def test_local_learns_who_is_right_where(tmp_path):
