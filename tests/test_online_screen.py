@@ -128,3 +128,14 @@ def test_the_kernel_screens_in_float32_and_under_vmap(rule):
     predictions, y = spoil(P, [1, 300], 0, 1e30)
     clean, found = (np.asarray(jax.vmap(run)(x, y)) for x in (P, predictions))
     assert (rmse(found, 330) < 1.2 * rmse(clean, 330)).all()
+
+
+@rules
+def test_the_screen_does_not_depend_on_how_rows_are_divided_among_calls(rule):
+    predictions, y = spoil(P, [1, 100, 101], 0, 1e4)
+    y[:, 200:220] = 0
+    learner = online.init(rule, delay=2)
+    whole = forecasts(learner, predictions, y)
+    for rows in np.split(np.arange(ROWS), range(7, 300, 7)):
+        learner, history = online.update(learner, predictions[:, rows], y[:, rows])
+        np.testing.assert_allclose(history.forecasts, whole[:, rows], rtol=1e-12)

@@ -22,17 +22,7 @@ VERSION = 2
 
 # The file's names for the arrays, in the order of the fields of `Memory` and of `Record`.
 _MEMORY = ("merit", "squares", "answers", "pooled", "rows")
-_RECORD = (
-    "usual",
-    "errors_seen",
-    "offences",
-    "ban",
-    "peak",
-    "calm_squares",
-    "calm_rows",
-    "wild_run",
-    "changes",
-)
+_RECORD = ("usual", "errors_seen", "offences", "ban", "calm", "wild_run", "changes")
 
 Arrays = Mapping[str, ArrayLike]
 

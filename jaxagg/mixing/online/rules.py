@@ -82,10 +82,6 @@ class MLpol:
         is_favoured = playing & (memory.merit > 0) & (inverse_rate > 0)
         return xp.where(is_favoured, memory.merit, 0) / xp.where(is_favoured, inverse_rate, 1)
 
-    def afresh(self, memory: Memory, variances: Array, rows: int) -> Memory:
-        """The sums to start again from. MLpol has no use for the candidates' variances."""
-        return jax.tree.map(jnp.zeros_like, memory)
-
     def learn(self, memory: Memory, lesson: Lesson) -> Memory:
         """The sums with one more row."""
         error = lesson.blend_error
@@ -121,12 +117,6 @@ class AFTER:
         log_weights = xp.where(playing, memory.merit, -xp.inf)
         top = log_weights.max(axis=0, initial=xp.finfo(log_weights.dtype).min)
         return xp.exp(log_weights - top)
-
-    def afresh(self, memory: Memory, variances: Array, rows: int) -> Memory:
-        """Equal weights, with the candidates' variances as if they were known from `rows` rows."""
-        blank = jax.tree.map(jnp.zeros_like, memory)
-        answers = jnp.where(variances > 0, rows, blank.answers)
-        return blank._replace(squares=answers * variances, answers=answers)
 
     def learn(self, memory: Memory, lesson: Lesson) -> Memory:
         """The sums with one more row."""

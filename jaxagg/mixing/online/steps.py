@@ -10,10 +10,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxagg._arrays import Tensor, namespace
-from jaxagg._numerics import any_in_batch
-from jaxagg.mixing.online import screening
 from jaxagg.mixing.online.rules import Lesson, Memory, Rule, squarable
-from jaxagg.mixing.online.screening import Record, blank_record
+from jaxagg.mixing.online.screening import Record, Verdict, blank_record, screen
 
 
 class OnlineState(NamedTuple):
@@ -51,49 +49,32 @@ def current_weights(rule: Rule, state: OnlineState, present: Tensor) -> Tensor:
     Banned candidates sit out, unless no other is present.
     """
     xp = namespace(state, present)
-    is_free = present & (state.record.ban <= 0)
+    is_free = present
+    if rule.screen:
+        is_free = present & (state.record.ban <= 0)
+    scores = rule.scores(state.memory, is_free)
     playing = xp.where(is_free.any(axis=0), is_free, present)
-    scores = rule.scores(state.memory, playing)
-    scores = xp.where(scores.sum(axis=0) > 0, scores, playing.astype(scores.dtype))
+    scores = xp.where((scores > 0).any(axis=0), scores, playing.astype(scores.dtype))
     total = scores.sum(axis=0)
     return scores / xp.where(total > 0, total, 1)
 
 
-def _teach(rule: Rule, memory: Memory, lesson: Lesson) -> Memory:
-    """The rule's sums with one more row, in those series in which anything is known of it."""
-    return jax.tree.map(partial(jnp.where, lesson.mass > 0), rule.learn(memory, lesson), memory)
-
-
-class _Learnt(NamedTuple):
-    memory: Memory
-    record: Record
-    has_restarted: Array
-
-
-def _learn_screened(rule: Rule, memory: Memory, record: Record, lesson: Lesson) -> _Learnt:
-    record, verdict = screening.screen(record, lesson.errors**2, lesson.present)
-    memory = _teach(rule, memory, lesson.among(verdict.trusted))
-    afresh = rule.afresh(memory, record.usual, screening.EVIDENCE)
-    memory = jax.tree.map(partial(jnp.where, verdict.restart), afresh, memory)
-    return _Learnt(memory, record, verdict.restart)
-
-
-def _learn_ordinary(rule: Rule, memory: Memory, record: Record, lesson: Lesson) -> _Learnt:
-    if rule.screen:
-        record = screening.note_errors(record, lesson.errors**2)
-    return _Learnt(_teach(rule, memory, lesson), record, jnp.zeros(memory.rows.shape, bool))
-
-
-def _learn(rule: Rule, state: OnlineState, errors: Array, weights: Array) -> _Learnt:
+def _learn(rule: Rule, state: OnlineState, errors: Array, weights: Array) -> tuple[Memory, Record]:
     """Learns from one row, given its errors and the weights that it was forecast with."""
     present = ~jnp.isnan(errors)
     lesson = Lesson(jnp.where(present, squarable(errors), 0), present, weights)
-    operands = (rule, state.memory, state.record, lesson)
-    if not rule.screen:
-        return _learn_ordinary(*operands)
-    # Both branches give the same result for an ordinary row, and the second is much faster.
-    is_needed = any_in_batch(screening.needs_screening(state.record, lesson.errors**2))
-    return lax.cond(is_needed, _learn_screened, _learn_ordinary, *operands)
+    record = state.record
+    verdict = Verdict(present, skip=jnp.array(False), restart=jnp.array(False))
+    if rule.screen:
+        record, verdict = screen(record, lesson.errors**2, present)
+        lesson = lesson.among(verdict.trusted)
+    is_taught = (lesson.mass > 0) & ~verdict.skip
+
+    def chosen(new: Array, old: Array) -> Array:
+        return jnp.where(verdict.restart, 0, jnp.where(is_taught, new, old))
+
+    memory = jax.tree.map(chosen, rule.learn(state.memory, lesson), state.memory)
+    return memory, record
 
 
 def online_step(
@@ -108,13 +89,8 @@ def online_step(
 
     error_queue = jnp.concatenate([state.errors, (predictions - y)[None]])
     weight_queue = jnp.concatenate([state.weights, weights[None]])
-    learnt = _learn(rule, state, error_queue[0], weight_queue[0])
-
-    # A fresh rule would have forecast the waiting rows with equal weights.
-    waiting_errors = error_queue[1:]
-    equal = (~jnp.isnan(waiting_errors)).astype(dtype)
-    waiting_weights = jnp.where(learnt.has_restarted, equal, weight_queue[1:])
-    state = OnlineState(learnt.memory, waiting_errors, waiting_weights, learnt.record)
+    memory, record = _learn(rule, state, error_queue[0], weight_queue[0])
+    state = OnlineState(memory, error_queue[1:], weight_queue[1:], record)
     return state, (forecast, weights)
 
 
