@@ -233,3 +233,16 @@ def test_a_new_learner_saves_and_a_damaged_file_is_refused(tmp_path):
         path.write_text(json.dumps(good | damage))
         with pytest.raises(ValueError, match="damaged"):
             jaxagg.load(path)
+
+
+@rules
+@pytest.mark.parametrize(("series", "candidates"), [(1, 4095), (63, 65), (128, 33)])
+def test_the_cpu_tuning_changes_no_result(rule, series, candidates, monkeypatch):
+    """The shapes are on both sides of `blocks.SMALL_LOOP`."""
+    predictions = np.random.default_rng(0).standard_t(3, (series, 40, candidates))
+    y = np.zeros((series, 40))
+    _, tuned = online.update(online.init(rule), predictions, y)
+    monkeypatch.setattr(blocks, "CPU_OPTIONS", {"xla_no_such_option": 1})
+    monkeypatch.setattr(blocks, "_kernel_for", blocks._kernel_for.__wrapped__)
+    _, plain = online.update(online.init(rule), predictions, y)
+    np.testing.assert_allclose(tuned.weights, plain.weights, atol=1e-9)

@@ -1,13 +1,15 @@
 """Feeds the online kernel from the host, in blocks of a few shapes that suit the device."""
 
 import math
-from functools import partial
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxagg import _host
 from jaxagg.mixing.online import OnlineState, Rule
@@ -25,6 +27,14 @@ class BlockSize(NamedTuple):
 
 CPU_BLOCK = BlockSize(series=128, entries=2**18)  # It stays in a core's cache.
 ACCELERATOR_BLOCK = BlockSize(series=2**16, entries=2**26)  # A row costs a launch, however wide.
+
+SMALL_LOOP = 4096  # Entries in a row and its queue. XLA would divide many more among threads.
+CPU_OPTIONS: dict[str, str | int] = {
+    "xla_cpu_prefer_vector_width": 512,  # Where the CPU has such vectors. The default is 256.
+    "xla_cpu_experimental_ynn_fusion_type": "",  # Library calls cannot be part of one function.
+}
+
+BlockResult = tuple[OnlineState, Array, Array | None]  # The state, forecasts and weights.
 
 
 class InfiniteInput(Exception):
@@ -53,18 +63,15 @@ def plan_blocks(series: int, rows: int, candidates: int) -> tuple[list[_host.Par
     return parts, min(_host.bucket(max(rows, LEAST_ROWS)), tallest)
 
 
-@partial(jax.jit, static_argnames="keep_weights")
 def _run_block(
     rule: Rule, state: OnlineState, predictions: Array, y: Array, rows: int, keep_weights: bool
-) -> tuple[OnlineState, Array, Array | None]:
+) -> BlockResult:
     """Runs the first `rows` of a (rows, candidates, series) block.
 
     The padding is never run, since it would advance the queue of delayed outcomes.
     """
 
-    def run_row(
-        row: Array, found: tuple[OnlineState, Array, Array | None]
-    ) -> tuple[OnlineState, Array, Array | None]:
+    def run_row(row: Array, found: BlockResult) -> BlockResult:
         state, forecasts, kept = found
         state, (forecast, weights) = online_step(rule, state, (predictions[row], y[row]))
         if kept is not None:
@@ -73,6 +80,35 @@ def _run_block(
 
     kept = jnp.zeros_like(predictions) if keep_weights else None
     return lax.fori_loop(0, rows, run_row, (state, jnp.zeros_like(y), kept))
+
+
+def _run_block_on_cpu(
+    rule: Rule, state: OnlineState, predictions: Array, y: Array, rows: int, keep_weights: bool
+) -> BlockResult:
+    """`_run_block`, with a hint that XLA compile a small loop as one function.
+
+    Otherwise each of a row's many operations is compiled, and launched, on its own.
+    """
+    state, forecasts, kept = _plain_kernel(rule, state, predictions, y, rows, keep_weights)
+    if state.memory.merit.size + state.errors.size < SMALL_LOOP:
+        # This marks the call that made the forecasts.
+        forecasts = set_xla_metadata(forecasts, xla_cpu_small_call="true", inlineable="false")
+    return state, forecasts, kept
+
+
+_plain_kernel = jax.jit(_run_block, static_argnames="keep_weights")
+
+
+@cache
+def _kernel_for(platform: str) -> Callable[..., BlockResult]:
+    """The fastest form of `_run_block` that this platform and this version of XLA offer."""
+    if platform != "cpu":
+        return _plain_kernel
+    try:
+        jax.jit(lambda: None, compiler_options=CPU_OPTIONS)()
+    except jax.errors.JaxRuntimeError:  # XLA refuses an option that it does not know.
+        return _plain_kernel
+    return jax.jit(_run_block_on_cpu, static_argnames="keep_weights", compiler_options=CPU_OPTIONS)
 
 
 def _as_block(values: np.ndarray, rows: int, dtype: np.dtype) -> np.ndarray:
@@ -106,15 +142,14 @@ def run_rows(
             count = min(height, rows - start)
             block_predictions = _as_block(predictions[block], height, dtype)
             block_y = _as_block(y[block], height, _host.widest())
-            own, found, used = _run_block(
-                rule, own, block_predictions, block_y, count, keep_weights
-            )
+            own, found, used = kernel(rule, own, block_predictions, block_y, count, keep_weights)
             forecasts[block] = np.asarray(found)[:count].T
             if weights is not None:
                 weights[block] = np.moveaxis(np.asarray(used)[:count], 2, 0)
         return jax.tree.map(lambda leaf: np.asarray(leaf, float)[..., part.repeated :], own)
 
     with _host.full_precision():
+        kernel = _kernel_for(jax.default_backend())
         states = list(_host.threaded(run_part, parts))
     joined = jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=-1), *states)
     return Run(joined, forecasts, weights)
