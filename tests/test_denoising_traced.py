@@ -111,7 +111,7 @@ def test_a_jax_array_gives_a_pytree_of_jax_arrays():
     agree(result, jaxagg.denoise(BATCH, axes=1), np.float32)
     shown = []
     jax.jit(lambda result: shown.append(repr(result)))(result)
-    assert "(6, 151)" in shown[0]
+    assert shown[0] == "Traced Denoised"
 
 
 class Foreign:

@@ -246,3 +246,9 @@ def test_the_cpu_tuning_changes_no_result(rule, series, candidates, monkeypatch)
     monkeypatch.setattr(blocks, "_kernel_for", blocks._kernel_for.__wrapped__)
     _, plain = online.update(online.init(rule), predictions, y)
     np.testing.assert_allclose(tuned.weights, plain.weights, atol=1e-9)
+
+
+def test_a_row_counter_is_not_a_candidate():
+    with pytest.warns(UserWarning, match="'Unnamed: 0'.*counter"):
+        _, history = online.update(online.init(), {"a": P[:, 0], "Unnamed: 0": range(200)}, Y)
+    np.testing.assert_allclose(history.forecasts, P[:, 0])

@@ -241,8 +241,6 @@ class BaseBlend(Displayed):
     def _listing(self) -> Listing:
         title = f"Blend by {self.method}"
         header = ["candidate", self.weight_title, "own loss"]
-        if is_traced(self):
-            return Listing(f"{title}, being traced", header, [])
         weights, intercept = jax.device_get(core(self.model))
         title += f": {len(self.used)} of {len(self.names)} candidates"
         if weights.ndim > 1:

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxagg._arrays import Tensor
 from jaxagg._host import warn
+from jaxagg._keys import KEY_FINDING
 from jaxagg._tables import Data, listed
 from jaxagg.combining.gaps import NOWHERE
 
@@ -113,8 +114,7 @@ class Reporter(NamedTuple):
         self.warn_of(findings.has_failed, "all NaN, like a failed model. Weight set to 0.")
         self.warn_of(
             findings.is_key,
-            "whole numbers that look like a counter, id, fold or horizon, and do not forecast y. "
-            "Weight set to 0. Drop it, or pass it as groups, time or series.",
+            f"{KEY_FINDING} Weight set to 0. Drop it, or pass it as groups, time or series.",
         )
         self.warn_of(findings.is_wild, f"errors over {WILD:.0f} times too large. Weight set to 0.")
         self.warn_of(

@@ -11,8 +11,8 @@ import numpy as np
 
 from jaxagg._arrays import Tensor, namespace, stack
 from jaxagg._host import warn
+from jaxagg._keys import named_like_keys
 from jaxagg._tables import Data, Table, as_tensor, label_text
-from jaxagg.combining.keys import named_like_keys
 from jaxagg.sources.splits import Independent, Splits, plan_splits
 
 

@@ -7,11 +7,11 @@ import jax
 import numpy as np
 
 from jaxagg._arrays import masked, take_item
+from jaxagg._keys import INSPECTED_ROWS, keys_among, named_like_keys, spaced_rows
 from jaxagg._tables import listed
 from jaxagg.combining.findings import Findings, Reporter
 from jaxagg.combining.gaps import NOWHERE, Answers
 from jaxagg.combining.inputs import Columns, Inputs
-from jaxagg.combining.keys import INSPECTED_ROWS, keys_among, named_like_keys, spaced_rows
 from jaxagg.combining.request import Request
 from jaxagg.combining.running import host_matrix
 from jaxagg.combining.vetting import Glance, Vetted, inspect, judge, screen, without_rows

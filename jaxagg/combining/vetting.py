@@ -12,10 +12,10 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from jaxagg._arrays import Branch, Tensor, divide, masked, namespace, when
+from jaxagg._keys import find_keys, spaced_rows
 from jaxagg.combining.findings import LEAKED, WILD, Findings
 from jaxagg.combining.gaps import Answers, Gaps, fillings, find_gaps, first_row
 from jaxagg.combining.inputs import Arrays
-from jaxagg.combining.keys import find_keys, spaced_rows
 from jaxagg.sources.base import Source, usable
 from jaxagg.sources.matrix import Matrix
 from jaxagg.sources.rows import Rows, Target
@@ -150,11 +150,12 @@ def judge(
     source: AnySource, glance: Callable[[], Glance], findings: Findings
 ) -> tuple[AnySource, Findings]:
     """Excludes failed columns, keys and wild columns, and notes any that look leaked."""
-    is_known = findings.has_failed | findings.is_key
-    source = source.exclude(is_known)
-    is_wild = (_is_wild(source, glance) | ~usable(source)) & ~is_known
+    source = source.exclude(findings.has_failed)
+    is_wild = (_is_wild(source, glance) | ~usable(source)) & ~findings.has_failed
+    source = source.exclude(is_wild | findings.is_key)
     is_leaked = source.mean_squares < LEAKED**2 * source.units.variance
-    return source.exclude(is_wild), findings._replace(is_wild=is_wild, is_leaked=is_leaked)
+    is_key = findings.is_key & ~is_wild
+    return source, findings._replace(is_key=is_key, is_wild=is_wild, is_leaked=is_leaked)
 
 
 class Vetted(NamedTuple):

@@ -116,7 +116,8 @@ def fit_directions(
     affine_scales = xp.stack([slope_scale, xp.ones_like(slope_scale)], axis=1)
     # Scaling by distance alone would let near twins take huge weights of opposite signs.
     is_weight = xp.pad(xp.ones_like(weights[0]), (0, 2))
-    fixed = (mean_square / training.rows / tuning.weight_sd**2)[:, None] * is_weight
+    noise = (mean_square - ((cross[:, TARGET:] * affine_scales) ** 2).sum(axis=1)).clip(0)
+    fixed = (noise / training.rows / tuning.weight_sd**2)[:, None] * is_weight
 
     def regress(is_free: Tensor) -> Tensor:
         scales = xp.concatenate([weight_scales * is_free, affine_scales], axis=1)

@@ -46,7 +46,9 @@ def _select(
         total, taken = state
         is_open = is_usable & (taken | (taken.sum() < most))
         losses = jnp.where(is_open, trial_losses(total, count), jnp.inf)
-        pick = jnp.argmin(losses)
+        least = losses.min()
+        # Of picks that tie but for rounding, the first wins.
+        pick = jnp.argmax(losses <= least + 4 * jnp.finfo(losses.dtype).eps * jnp.abs(least))
         return (add(total, pick), taken.at[pick].set(True)), (pick, losses[pick])
 
     start = (nothing, jnp.zeros_like(is_usable))

@@ -5,7 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxagg._arrays import when
+from jaxagg._host import warn
+from jaxagg._keys import KEY_FINDING, LONG_RECORD, find_keys, named_like_keys
 from jaxagg._tables import Table, listed
+from jaxagg.sources.host import HostMatrix
 
 
 class Columns(NamedTuple):
@@ -99,6 +103,21 @@ def later_columns(
             f"if they are misspelt: the candidates are {listed(columns.names)}."
         )
     return columns._replace(names=(*columns.names, *new))
+
+
+def without_keys(values: np.ndarray, outcomes: np.ndarray, columns: Columns) -> np.ndarray:
+    """One series' predictions, with any counter, id, fold or horizon absent, and a warning."""
+    if columns.series is not None or values.shape[1] < LONG_RECORD:
+        return values
+    y = outcomes[0].astype(float)
+    with np.errstate(all="ignore"):
+        matrix = HostMatrix(values[0], y)
+        is_key = find_keys(matrix, y, np.isfinite(y), named_like_keys(columns.names), when)
+    if not is_key.any():
+        return values
+    names = [columns.names[j] for j in np.flatnonzero(is_key)]
+    warn(f"{listed(names)}: {KEY_FINDING} Taken as absent from these rows. Drop it.")
+    return np.where(is_key, np.nan, values)
 
 
 def refuse_infinite(values: np.ndarray, columns: Columns) -> None:

@@ -11,7 +11,13 @@ from jaxagg._tables import Table
 from jaxagg.mixing.online import OnlineState
 from jaxagg.mixing.online.steps import blank_state
 from jaxagg.online.blocks import InfiniteInput, run_rows
-from jaxagg.online.columns import Columns, first_columns, later_columns, refuse_infinite
+from jaxagg.online.columns import (
+    Columns,
+    first_columns,
+    later_columns,
+    refuse_infinite,
+    without_keys,
+)
 from jaxagg.online.history import History
 from jaxagg.online.learner import KERNEL, Learner
 
@@ -80,6 +86,7 @@ def update(
     values = columns.read(table)
     series, rows, _ = values.shape
     outcomes = table.per_row(y, (*columns.batch_shape, rows), "y").reshape(series, rows)
+    values = without_keys(values, outcomes, columns)
 
     state = _with_room(learner, columns)
     try:

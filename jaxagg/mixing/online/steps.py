@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxagg._arrays import Tensor, namespace
+from jaxagg._numerics import standard_promotion
 from jaxagg.mixing.online.rules import Lesson, Memory, Rule, squarable
 from jaxagg.mixing.online.screening import Record, Verdict, blank_record, screen
 
@@ -95,6 +96,7 @@ def online_step(
 
 
 @jax.jit
+@standard_promotion()
 def online_update(
     rule: Rule, state: OnlineState, predictions: ArrayLike, y: ArrayLike
 ) -> tuple[OnlineState, Array, Array]:

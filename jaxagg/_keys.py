@@ -19,9 +19,10 @@ KEY_NAME = re.compile(
     r"|horizon|h|step|\w+_ahead|lead(_?time)?|year|quarter|month|week|day|time|t|ds|cutoff",
     re.IGNORECASE,
 )
+KEY_FINDING = "whole numbers that look like a counter, id, fold or horizon, and do not forecast y."
 GLANCED_ROWS = 32
 INSPECTED_ROWS = 400
-LEAST_EVEN_ROWS = 30  # Fewer values look evenly spread by chance.
+LONG_RECORD = 30  # Fewer values look evenly spread by chance.
 
 
 def named_like_keys(names: Sequence[str]) -> np.ndarray:
@@ -68,7 +69,7 @@ def keys_among(
     is_unrelated = is_poor & (covariance < 0.3 * xp.sqrt(variance) * xp.sqrt(y_variance))
     is_unrelated &= (mean_squares > y_variance) & (span > 0.5)
     bias = abs(mean(values - y))
-    is_long = count >= LEAST_EVEN_ROWS
+    is_long = count >= LONG_RECORD
     is_even = abs(12 * variance / (span * (span + 2)) - 1) < 0.15
     is_even &= abs(mean(values - lowest) - span / 2) < span / 10
     is_even &= is_long & (bias > xp.sqrt(y_variance) / 4)
