@@ -31,7 +31,7 @@ class Tuning(NamedTuple):
     caution: float = 15.0
     blunders: float = 0.7
     restored: float = 0.25
-    weight_sd: float = 0.5
+    weight_sd: float = 0.7
     step_variance: float = 0.1
     james_stein: bool = True
     design_effect: bool = True
