@@ -115,7 +115,12 @@ def _replay(source: Source, picks: Tensor, most: Tensor) -> tuple[Tensor, Tensor
     is_pick = picks[:, None] == xp.arange(len(source.mean_squares))
     is_taken = is_pick.cumsum(axis=0) > is_pick
     added = xp.where(is_taken | (is_taken.sum(axis=1, keepdims=True) < most), added, xp.inf)
-    return added.argmin(axis=1), (added - added.min(axis=1, keepdims=True)).min(axis=0)
+    behind = added - added.min(axis=1, keepdims=True)
+    # Rounds differ in how closely their leaders follow one another.
+    typical = xp.sort(behind, axis=1)[:, min(GROWTH, behind.shape[1] - 1), None]
+    return added.argmin(axis=1), (
+        behind / xp.where(xp.isfinite(typical) & (typical > 0), typical, 1)
+    ).min(axis=0)
 
 
 def select_greedily(source: Source, most: Tensor, rounds: int) -> GreedyPath:

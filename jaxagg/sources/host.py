@@ -99,6 +99,9 @@ class HostMatrix:
         memory = jax.local_devices()[0].memory_stats() or {}
         self._is_resident = 2 * values.nbytes < memory.get("bytes_limit", 0)
         self._windows: dict[int, _Window] = {}
+        # Successive passes mostly have the same terms.
+        self._last_terms: ErrorTerms | None = None
+        self._packed: dict[int, np.ndarray] = {}
 
     def _origin(self, rows: slice) -> np.ndarray:
         return np.nan_to_num(self.origin[rows], posinf=0, neginf=0)
@@ -162,8 +165,13 @@ class HostMatrix:
         if self.by_column:
             layout = layout._replace(shape=(self.shape[1], self.height), axis=1)
 
+        if terms is not self._last_terms:
+            self._last_terms = terms
+            self._packed = {rows.start: self._row_data(terms, rows) for rows in self.spans}
+        packed = self._packed
+
         def apply(rows: slice) -> np.ndarray:
-            data = self._window(rows), self._row_data(terms, rows), terms.usable, columns
+            data = self._window(rows), packed[rows.start], terms.usable, columns
             return np.asarray(_apply(kernel, layout, *data, *arguments(rows)))
 
         return _host.threaded(apply, self.spans, "pass over the rows")

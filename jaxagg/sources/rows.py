@@ -171,7 +171,7 @@ class Rows:
         gap_errors = None if self.gaps is None else self.gaps - self.target.y
         return ErrorTerms(self.target.y, factor, gap_errors, usable(self))
 
-    @property
+    @functools.cached_property
     def _weighted(self) -> ErrorTerms:
         """The terms with which sums of products are weighted means."""
         root = namespace(self.target).sqrt(self.target.weight)
