@@ -171,9 +171,18 @@ class Rows:
         gap_errors = None if self.gaps is None else self.gaps - self.target.y
         return ErrorTerms(self.target.y, factor, gap_errors, usable(self))
 
-    @functools.cached_property
+    @property
     def _weighted(self) -> ErrorTerms:
         """The terms with which sums of products are weighted means."""
+        if namespace(self.target) is np:
+            return self._kept_weighted
+        return self._weigh()  # A kept tracer could outlive the loop that made it.
+
+    @functools.cached_property
+    def _kept_weighted(self) -> ErrorTerms:
+        return self._weigh()
+
+    def _weigh(self) -> ErrorTerms:
         root = namespace(self.target).sqrt(self.target.weight)
         return self._terms(root * (self.target.stretch * self.units.scale))
 
