@@ -123,4 +123,4 @@ def main():
     heuristic_subsets(rng)
     horizon_speed(rng)
     header("smooth horizon", "`fit_horizon`'s MSE", "universal Haar, hard")
-    horizon_errors(rng)
+    horizon_errors(np.random.default_rng(0))
