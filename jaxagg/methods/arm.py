@@ -15,7 +15,7 @@ from jaxagg._tables import as_numbers
 from jaxagg.methods.base import Fit, Method, Notice, Task, revisit
 from jaxagg.mixing import Gaussian, log_star_prior
 from jaxagg.mixing.arm import Stages, check_sigma, mix_columns
-from jaxagg.mixing.densities import Errors, as_densities
+from jaxagg.mixing.densities import Densities, as_densities
 from jaxagg.models import Bounded, Linear
 from jaxagg.sources.base import Source, usable
 from jaxagg.sources.rows import Rows
@@ -59,7 +59,7 @@ class ARM(Method):
 
     name: ClassVar[str] = "arm"
     splits_rows: ClassVar[bool] = True
-    errors: Errors = field(default=Gaussian(), metadata=STATIC)
+    errors: Densities = field(default=Gaussian(), metadata=STATIC)
     prior: Literal["uniform", "log_star"] | Sequence[float] = field(
         default="uniform", metadata=STATIC
     )

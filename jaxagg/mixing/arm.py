@@ -11,13 +11,12 @@ from jax.typing import ArrayLike
 
 from jaxagg._arrays import Tensor, compiled
 from jaxagg._numerics import dot, floats, regression_inputs, spread, standard_promotion
-from jaxagg.mixing.densities import Density, Errors, Gaussian, as_densities
+from jaxagg.mixing.densities import Densities, Density, Gaussian, as_densities
 
 CPU_BLOCK = 20  # Rows per step. A triangular product this small is cheaper than a cumulative sum.
 ACCELERATOR_ENTRIES = 2**24  # Per step, since each step there costs a launch.
 
 State = TypeVar("State")
-Densities = Errors
 
 
 class Stages(NamedTuple):
@@ -214,7 +213,7 @@ def arm_weights(
     y: ArrayLike,
     *,
     log_prior: ArrayLike | None = None,
-    errors: Errors = Gaussian(),
+    errors: Densities = Gaussian(),
     sigma: ArrayLike | None = None,
 ) -> Array:
     """The mean over k of the posterior pi_j prod_{i <= k} h(r_ij / sigma_j) / sigma_j, normalised.
@@ -249,7 +248,7 @@ def net_weights(
     net: ArrayLike,
     *,
     log_prior: ArrayLike | None = None,
-    errors: Errors = Gaussian(),
+    errors: Densities = Gaussian(),
     sigma: ArrayLike | None = None,
     devices: tuple[jax.Device, ...] | None = None,
 ) -> Array:

@@ -56,14 +56,14 @@ class StudentT:
         return log_constant - (df + 1) / 2 * jnp.log1p(z**2 / (df - 2))
 
 
-Errors = Density | tuple[Density, ...]  # What the public keyword `errors` takes.
+Densities = Density | tuple[Density, ...]  # What the public keyword `errors` takes.
 
 
 def _is_density(value: object) -> bool:
     return isinstance(value, Density) and not isinstance(value, type)
 
 
-def as_densities(given: Errors) -> tuple[Density, ...]:
+def as_densities(given: Densities) -> tuple[Density, ...]:
     """One density, or a sequence of candidates for it (Yang, section 5), as a tuple."""
     densities = tuple(given) if isinstance(given, tuple | list) else (given,)
     if not densities or not all(map(_is_density, densities)):
