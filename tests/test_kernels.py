@@ -46,6 +46,7 @@ CASES = [
     (mixing.solve_simplex, P.T @ P, -P.T @ Y),
     (mixing.convex_weights, P, Y),
     (mixing.convex_weights, WIDE, Y),
+    (mixing.mixture_weights, P),
     (mixing.greedy_weights, P, Y),
     (keyed(mixing.sample_lattice, resolution=3, particles=32, tolerance=9), P[:8], Y[:8]),
     (keyed(mixing.l1_mixture, resolution=4), P, Y),

@@ -6,6 +6,7 @@ from jaxagg.mixing.densities import Density, Gaussian, Laplace, StudentT
 from jaxagg.mixing.greedy import GreedyPath, greedy_weights
 from jaxagg.mixing.l1 import L1Estimate, l1_mixture, sample_lattice
 from jaxagg.mixing.lattice import l1_lattice, lattice_size
+from jaxagg.mixing.mixture import mixture_weights
 from jaxagg.mixing.online import AFTER, MLpol, OnlineState, online_init, online_update
 from jaxagg.mixing.priors import log_star, log_star_prior
 from jaxagg.mixing.simplex import Solution, solve_simplex
@@ -31,6 +32,7 @@ __all__ = [
     "lattice_size",
     "log_star",
     "log_star_prior",
+    "mixture_weights",
     "neighbour_variance",
     "net_weights",
     "online_init",

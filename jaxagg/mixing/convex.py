@@ -18,7 +18,7 @@ from jaxagg._numerics import regression_inputs, standard_promotion
 from jaxagg.mixing.descent import descend
 from jaxagg.mixing.implicit import follow_optimum, least_squares_gradient
 from jaxagg.mixing.simplex import Solution, gain, least_mean_square, optimality_gap
-from jaxagg.sources.base import NARROW, Source, usable
+from jaxagg.sources.base import NARROW, Moments, usable
 from jaxagg.sources.rows import Rows
 
 MAX_ROUNDS = 50
@@ -39,7 +39,7 @@ def support_first(weights: Tensor, promise: Tensor, is_usable: Tensor) -> Tensor
     return xp.lexsort((-promise, xp.where(is_usable, -weights, 1)))
 
 
-def _ranking(source: Source, solution: Solution, gradient: Tensor) -> Tensor:
+def _ranking(source: Moments, solution: Solution, gradient: Tensor) -> Tensor:
     """The support, then the others by how far a step towards each would lower the loss."""
     slope = solution.loss - gradient
     curvature = source.mean_squares - 2 * gradient + solution.loss
@@ -52,7 +52,7 @@ def has_room(weights: Tensor, size: int) -> Tensor:
     return (weights > 0).sum() < size - size // 8
 
 
-def _certify(source: Source, weights: Tensor, gradient: Tensor, solved: Tensor) -> Solution:
+def _certify(source: Moments, weights: Tensor, gradient: Tensor, solved: Tensor) -> Solution:
     """Judges weights that are optimal among the `solved` candidates."""
     xp = namespace(weights)
     eps = float(np.finfo(source.dtype).eps)
@@ -66,7 +66,7 @@ def _certify(source: Source, weights: Tensor, gradient: Tensor, solved: Tensor) 
     return Solution(weights, loss, gap, converged)
 
 
-def _screen(source: Source) -> _Round:
+def _screen(source: Moments) -> _Round:
     """Solves on working sets, until the weights are optimal or their support is too large."""
     xp = namespace(source.mean_squares)
     zeros = xp.zeros_like(source.mean_squares)
@@ -94,7 +94,7 @@ def _screen(source: Source) -> _Round:
     return loop(unfinished, step, _Round(nothing, zeros, by_own_loss, xp.asarray(NARROW), 0))
 
 
-def solve_convex(source: Source) -> tuple[Solution, Tensor]:
+def solve_convex(source: Moments) -> tuple[Solution, Tensor]:
     """The optimum in the source's units, and for a wide source a ranking of the candidates."""
     everyone = namespace(source.mean_squares).arange(len(source.mean_squares))
     if len(everyone) <= NARROW:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxagg._arrays import Tensor, loop, namespace, select
 from jaxagg.mixing.simplex import Solution, optimality_gap
-from jaxagg.sources.base import Source
+from jaxagg.sources.base import Moments
 
 MAX_STEPS = 2000
 RELATIVE_GAP = 1e-6
@@ -55,7 +55,7 @@ def _next_lengths(
     return xp.where(agree, long, short_lengths.min()), short_lengths
 
 
-def descend(source: Source, start: Solution, gradient: Tensor) -> tuple[Solution, Tensor]:
+def descend(source: Moments, start: Solution, gradient: Tensor) -> tuple[Solution, Tensor]:
     """The optimum and its gradient, from feasible weights and theirs."""
     xp = namespace(gradient)
     distance = source.mean_squares - 2 * gradient + start.loss

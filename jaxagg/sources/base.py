@@ -87,16 +87,12 @@ class Shortlist(NamedTuple):
         return put(weights[-1] * self.pool, self.columns[:-1], weights[:-1])
 
 
-class Source(Protocol):
+class Moments(Protocol):
     """The second moments of the errors, which are predictions minus y.
 
     Answers are NumPy arrays on the host and JAX arrays on a device, so code that follows their
     namespace runs on both.
     """
-
-    @property
-    def units(self) -> Units:
-        """How y and the errors are scaled."""
 
     @property
     def mean_squares(self) -> Tensor:
@@ -109,11 +105,19 @@ class Source(Protocol):
     def gram(self, columns: Tensor) -> Tensor:
         """(k, k): the mean products of the errors of k columns."""
 
-    def gram_rows(self, columns: Tensor) -> Tensor:
-        """(k, candidates): the mean products of k columns' errors with all the others."""
-
     def gram_times(self, weights: Tensor) -> Tensor:
         """(candidates,): the mean products of a blend's errors with each candidate's."""
+
+
+class Source(Moments, Protocol):
+    """All that a method may ask of the rows without going back over them one by one."""
+
+    @property
+    def units(self) -> Units:
+        """How y and the errors are scaled."""
+
+    def gram_rows(self, columns: Tensor) -> Tensor:
+        """(k, candidates): the mean products of k columns' errors with all the others."""
 
     def summary(self, seed: Tensor) -> Summary:
         """The moments of each fold, and a sample of rows."""
@@ -128,6 +132,6 @@ class Source(Protocol):
         """The same rows, where the candidates of this mask can get no weight."""
 
 
-def usable(source: Source) -> Tensor:
+def usable(source: Moments) -> Tensor:
     """(candidates,): which ones may have weight."""
     return source.mean_squares < np.inf
