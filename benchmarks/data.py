@@ -1,6 +1,7 @@
 """Simulated libraries of correlated predictions."""
 
 import numpy as np
+from scipy.special import softmax
 
 
 def library(rows, candidates, problems=(), own_noise=0.3, seed=0):
@@ -22,3 +23,19 @@ def library(rows, candidates, problems=(), own_noise=0.3, seed=0):
     predictions *= own_noise * uniform(0.3, 2)
     predictions += factors @ loadings
     return predictions, factors[..., 0] + normal(rows)
+
+
+def classifiers(rows, candidates, classes, own_noise=0.5, seed=0):
+    """Probabilities whose logits share a signal and eight sources of error, and the labels.
+
+    They are (rows, candidates, classes), or for two classes the second's (rows, candidates).
+    """
+    rng = np.random.default_rng(seed)
+    factors = rng.standard_normal((rows, classes, 9), dtype=np.float32)
+    loadings = np.vstack([rng.uniform(0.8, 2, candidates), rng.normal(0.1, 0.2, (8, candidates))])
+    logits = rng.standard_normal((rows, classes, candidates), dtype=np.float32)
+    logits *= own_noise * rng.uniform(0.3, 2, candidates).astype(np.float32)
+    logits += factors @ loadings.astype(np.float32)
+    chances = softmax(logits, axis=1).transpose(0, 2, 1)
+    y = (1.5 * factors[..., 0] + rng.gumbel(size=(rows, classes))).argmax(axis=1)
+    return np.ascontiguousarray(chances[..., 1] if classes == 2 else chances), y

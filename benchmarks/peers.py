@@ -13,6 +13,12 @@ def autogluon(columns, y):
     return EnsembleSelection(25, "regression", metric).fit(list(columns), y).weights_
 
 
+def autogluon_classes(models, y, metric="log_loss"):
+    """The same for (models, rows) or (models, rows, classes) probabilities."""
+    kind = "binary" if models.ndim == 2 else "multiclass"
+    return EnsembleSelection(25, kind, get_metric(metric, kind)).fit(list(models), y).weights_
+
+
 def gram_nnls(predictions, y):
     gram = (predictions.T @ predictions).astype(float)
     upper = cholesky(gram + 1e-7 * gram.trace() / len(gram) * np.eye(len(gram)))

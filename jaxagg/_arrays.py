@@ -190,6 +190,13 @@ def where_set(mask: Tensor) -> Tensor:
     return np.flatnonzero(mask)
 
 
+def within(rows: slice, index: Tensor) -> Tensor:
+    """What `where_set` gave for a block of rows, as an index of all the rows."""
+    if isinstance(index, slice):
+        return rows
+    return rows.start + index
+
+
 def masked(values: Tensor, kept: Tensor, fill: Tensor) -> Tensor:
     """`where(kept, values, fill)`, without NumPy's copy where everything is kept."""
     xp = namespace(values, kept)

@@ -9,11 +9,21 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.container import Container
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 if TYPE_CHECKING:
-    from jaxagg import AdditiveFit, Blend, Comparison, Denoised, HorizonFit, LocalBlend
+    from jaxagg import (
+        AdditiveFit,
+        Blend,
+        Comparison,
+        Denoised,
+        HorizonFit,
+        LocalBlend,
+        ProbabilityBlend,
+    )
+    from jaxagg._tables import Data
     from jaxagg.online import History
 
 __all__ = [
@@ -21,6 +31,7 @@ __all__ = [
     "components",
     "denoised",
     "horizon",
+    "reliability",
     "risk_curves",
     "size_path",
     "weights",
@@ -40,7 +51,7 @@ def _text(names: Iterable[object]) -> list[str]:
     return [str(name).replace("$", r"\$") for name in names]
 
 
-def _legend(ax: Axes, handles: Sequence[Artist], names: Iterable[object]) -> None:
+def _legend(ax: Axes, handles: Sequence[Artist | Container], names: Iterable[object]) -> None:
     ax.legend(handles, _text(names), frameon=False)
 
 
@@ -48,7 +59,9 @@ def _batch_mean(values: ArrayLike) -> np.ndarray:
     return np.atleast_2d(values).mean(axis=0)
 
 
-def weights(blend: Blend | LocalBlend, ax: Axes | None = None, *, most: int = 20) -> Axes:
+def weights(
+    blend: Blend | LocalBlend | ProbabilityBlend, ax: Axes | None = None, *, most: int = 20
+) -> Axes:
     """The `most` largest weights: a batch's mean, or the base weights of a local blend."""
     ax = _axes(ax)
     if hasattr(blend, "weights"):
@@ -67,17 +80,44 @@ def weights(blend: Blend | LocalBlend, ax: Axes | None = None, *, most: int = 20
 def comparison(result: Comparison, ax: Axes | None = None) -> Axes:
     """Each method's held-out loss minus the best single candidate's, with two standard errors."""
     ax = _axes(ax)
-    names = sorted(result.losses, key=lambda name: result.losses[name], reverse=True)
+    names = result.ranking[::-1]
     differences = [result.differences[name] for name in names]
     margins = [2 * result.standard_errors[name] for name in names]
     ax.errorbar(differences, range(len(names)), xerr=margins, fmt="o", capsize=3)
     ax.axvline(0, color="grey", linewidth=1)
     ax.set_yticks(range(len(names)), _text(names))
-    ax.set_xlabel("held-out loss minus the best single candidate's")
+    ax.set_xlabel(f"held-out {result.metric} minus the best single candidate's")
     return ax
 
 
-def size_path(blend: Blend, ax: Axes | None = None) -> Axes:
+def reliability(
+    blend: ProbabilityBlend,
+    probabilities: Data,
+    y: Data,
+    ax: Axes | None = None,
+    *,
+    bins: int = 10,
+) -> Axes:
+    """How often a class occurs against the chance that it was given, with two standard errors.
+
+    It shows the blend, and the candidate of its largest weight. Pass rows that it was not fitted
+    to. With many classes, each one's chance counts, in bins of equal total chance.
+    """
+    from jaxagg.combining.classes.calibration import calibration_curves
+
+    curves = calibration_curves(blend, probabilities, y, bins)
+    ax = _axes(ax)
+    handles = [
+        ax.errorbar(curve.given, curve.observed, 2 * curve.standard_errors, marker="o", capsize=2)
+        for curve in curves
+    ]
+    ax.axline((0, 0), slope=1, color="grey", linewidth=1, zorder=0)
+    _legend(ax, handles, [curve.name for curve in curves])
+    ax.set(xlabel="chance given", ylabel="share that occurred")
+    return ax
+
+
+def size_path(blend: Blend | ProbabilityBlend, ax: Axes | None = None) -> Axes:
     """The loss on the fitted rows against the number of candidates, for a fit with `max_models`."""
     if "path" not in blend.details:
         raise ValueError("This blend has no path. Fit it with max_models.")
@@ -85,7 +125,7 @@ def size_path(blend: Blend, ax: Axes | None = None) -> Axes:
     path = _batch_mean(blend.details["path"])
     ax.plot(range(1, len(path) + 1), path, "o-")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(xlabel="candidates", ylabel="loss on the fitted rows")
+    ax.set(xlabel="candidates", ylabel=f"{blend.metric} on the fitted rows")
     return ax
 
 

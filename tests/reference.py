@@ -62,3 +62,12 @@ def arm(predictions, y, prior=None, densities=(stats.norm,), sigma=None):
         log_evidence += [h.logpdf(residuals[k] / sigma[k]) - np.log(sigma[k]) for h in densities]
         total += softmax(log_evidence).sum(axis=0)
     return total / (rows - first)
+
+
+def classifiers(rows=600, candidates=5, classes=3, seed=0, sharpness=1.0):
+    """(rows, candidates, classes) probabilities whose logits are noisy, and the true classes."""
+    rng = np.random.default_rng(seed)
+    logits = 1.5 * rng.normal(size=(rows, 1, classes))
+    noise = rng.normal(size=(rows, candidates, classes)) * np.linspace(0.6, 1, candidates)[:, None]
+    y = (logits[:, 0] + rng.gumbel(size=(rows, classes))).argmax(axis=1)
+    return softmax(sharpness * (logits + noise), axis=2), y

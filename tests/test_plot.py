@@ -4,7 +4,7 @@ import pytest
 
 import jaxagg
 from jaxagg import plot
-from tests.reference import library
+from tests.reference import classifiers, library
 
 P, Y = library(100, 3)
 NAMES = ["$x_1$", r"$\oops$", "_hidden"]
@@ -51,3 +51,13 @@ def test_denoised_and_risk_curves(ax):
     np.testing.assert_array_equal(plot.denoised(Y, result, ax).lines[1].get_ydata(), result.signal)
     plot.risk_curves([1, 2], {"risk": [1, 2]}, {"bound": 3}, ax)
     assert ax.lines[-1].get_linestyle() == "--"
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_reliability_shows_an_overconfident_candidate_and_a_calibrated_blend(classes):
+    chances, y = classifiers(8000, 3, classes, sharpness=2.5)
+    blend = jaxagg.combine_probabilities(chances[:4000], y[:4000])
+    ax = plot.reliability(blend, chances[4000:], y[4000:])
+    blended, candidate = (np.ptp(bars[0].get_xydata(), axis=1).max() for bars in ax.containers)
+    assert blended < 0.08 < 0.15 < candidate
+    assert len(plot.weights(blend).patches) == 3

@@ -1,23 +1,16 @@
-"""The results of `combine`: a model, and the names that make it usable."""
+"""The results of `combine`."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import ClassVar, NamedTuple, Self
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from jaxagg import losses as loss_functions
 from jaxagg._arrays import Tensor, namespace, put
-from jaxagg._devices import is_traced
-from jaxagg._display import Displayed, Listing
 from jaxagg._tables import Data, Table, as_tensor, label_text
 from jaxagg.combining import predicting
-from jaxagg.combining.inputs import Columns
-from jaxagg.combining.predicting import Narrowed
-from jaxagg.combining.request import Request
-from jaxagg.formats.files import PathLike
+from jaxagg.combining.classes.blend import ProbabilityBlend
+from jaxagg.combining.result import Fitted, Labels, as_number
 from jaxagg.models import (
     Bounded,
     GapFilled,
@@ -29,28 +22,8 @@ from jaxagg.models import (
     WithOffsets,
     core,
     find,
-    needed,
     replace_layer,
 )
-
-
-class Labels(NamedTuple):
-    """All of a blend that is not a number to trace."""
-
-    columns: Columns
-    method: str
-    loss: str
-    levels: tuple[float, ...] | None = None
-    series: tuple[str, ...] | None = None
-
-    @classmethod
-    def of(
-        cls, columns: Columns, request: Request, series: tuple[str, ...] | None = None
-    ) -> "Labels":
-        """For a fit of this request."""
-        loss = request.loss
-        title = type(loss).__name__ if is_traced(loss) else repr(loss)
-        return cls(columns, request.method.name, title, loss_functions.levels_of(loss), series)
 
 
 class Offsets(NamedTuple):
@@ -61,65 +34,8 @@ class Offsets(NamedTuple):
     column: str | None
 
 
-def _number(value: Tensor) -> Tensor:
-    """A NumPy scalar as a float, and anything else as it is."""
-    if isinstance(value, np.ndarray) and not value.ndim:
-        return float(value)
-    return value
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class BaseBlend(Displayed):
-    """What `Blend` and `LocalBlend` share. Both are pytrees, whose leaves are all floats.
-
-    For a batch or several quantile levels, every array has a leading axis of them.
-
-    Attributes:
-        model: the function that `predict` applies, from `jaxagg.models`.
-        losses: each candidate's mean loss on the fitted rows; NaN for one that was left out.
-    """
-
-    weight_title: ClassVar[str]
-    model: Model
-    losses: Tensor
-    diagnostics: Mapping[str, Tensor]
-    labels: Labels
-
-    def tree_flatten(self) -> tuple[tuple[Model, Tensor, dict[str, Tensor]], Labels]:
-        """The arrays, and the rest."""
-        return (self.model, self.losses, dict(self.diagnostics)), self.labels
-
-    @classmethod
-    def tree_unflatten(
-        cls, labels: Labels, arrays: tuple[Model, Tensor, dict[str, Tensor]]
-    ) -> Self:
-        """The inverse of `tree_flatten`."""
-        return cls(*arrays, labels)
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The columns' names, or their positions as text."""
-        return self.labels.columns.names
-
-    @property
-    def named(self) -> bool:
-        """Whether `predict` matches a frame's columns by name."""
-        return self.labels.columns.named
-
-    @property
-    def method(self) -> str:
-        """The method's name."""
-        return self.labels.method
-
-    @property
-    def loss(self) -> str:
-        """The loss's name."""
-        return self.labels.loss
-
-    @property
-    def details(self) -> dict[str, Tensor]:
-        """The method's diagnostics, by name. With `max_models`, "path" is the loss by size."""
-        return {name: _number(value) for name, value in self.diagnostics.items()}
+class BaseBlend(Fitted):
+    """What `Blend` and `LocalBlend` share: they predict a number."""
 
     @property
     def levels(self) -> np.ndarray | None:
@@ -130,7 +46,7 @@ class BaseBlend(Displayed):
     def bound(self) -> Tensor | None:
         """If there is one, candidates are clipped to [-bound, bound] first."""
         layer = find(self.model, Bounded)
-        return layer and _number(layer.bound)
+        return layer and as_number(layer.bound)
 
     @property
     def guard(self) -> Guard | None:
@@ -151,16 +67,6 @@ class BaseBlend(Displayed):
         return layer and Offsets(
             self.labels.series or (), layer.offsets, self.labels.columns.series
         )
-
-    @property
-    def used(self) -> tuple[str, ...]:
-        """The names of the candidates that `predict` needs."""
-        is_used = np.atleast_2d(needed(self.model)).any(axis=0)
-        return tuple(self.names[j] for j in np.flatnonzero(is_used))
-
-    @cached_property
-    def _narrowed(self) -> Narrowed:
-        return Narrowed.of(self.model, self.names)
 
     def _read(self, table: Table) -> tuple[Tensor, Tensor]:
         """The values, and the index of the columns that the model reads."""
@@ -232,34 +138,10 @@ class BaseBlend(Displayed):
             except (ValueError, TypeError) as error:
                 raise type(error)(f"Batch {number}: {error}") from None
 
-    def save(self, path: PathLike) -> None:
-        """Writes the blend as JSON, for `jaxagg.load`. A failed save leaves an old file whole."""
-        from jaxagg.formats import blends
-
-        blends.write(path, self)
-
-    def _listing(self) -> Listing:
-        title = f"Blend by {self.method}"
-        header = ["candidate", self.weight_title, "own loss"]
-        weights, intercept = jax.device_get(core(self.model))
-        title += f": {len(self.used)} of {len(self.names)} candidates"
-        if weights.ndim > 1:
-            title += f", averaged here over {intercept.size} fits"
-        elif intercept:
-            title += f", intercept {intercept:.6g}"
-        weights = weights.reshape(-1, len(self.names)).mean(axis=0)
-        losses = np.reshape(self.losses, (-1, len(self.names))).mean(axis=0).tolist()
-        order = np.argsort(-np.abs(weights), stable=True)[: np.count_nonzero(weights)]
-        return Listing(
-            title, header, [(self.names[j], f"{weights[j]:.4f}", losses[j]) for j in order]
-        )
-
 
 @jax.tree_util.register_pytree_node_class
 class Blend(BaseBlend):
     """Constant weights: on ordinary, complete rows, `predict(P)` is `P @ weights + intercept`."""
-
-    weight_title = "weight"
 
     @property
     def weights(self) -> Tensor:
@@ -269,7 +151,7 @@ class Blend(BaseBlend):
     @property
     def intercept(self) -> Tensor:
         """A number."""
-        return _number(core(self.model).intercept)
+        return as_number(core(self.model).intercept)
 
     def weights_at(self, predictions: Data) -> Tensor:
         """(rows, candidates): the same weights for every row, as `LocalBlend` would give them."""
@@ -294,7 +176,7 @@ class LocalBlend(BaseBlend):
     @property
     def base_intercept(self) -> Tensor:
         """That blend's intercept."""
-        return _number(core(self.model).intercept)
+        return as_number(core(self.model).intercept)
 
     @property
     def variation(self) -> Variation:
@@ -328,8 +210,12 @@ def _frozen(values: Tensor) -> Tensor:
 
 
 def make_blend(
-    model: Model, losses: Tensor, details: Mapping[str, Tensor], labels: Labels
-) -> Blend | LocalBlend:
-    """The result that users get: a `Blend`, or a `LocalBlend` if the weights vary."""
-    kind = Blend if find(model, Varying) is None else LocalBlend
-    return kind.tree_unflatten(labels, jax.tree.map(_frozen, (model, losses, dict(details))))
+    model: Model, losses: Tensor, score: Tensor, details: Mapping[str, Tensor], labels: Labels
+) -> Fitted:
+    """The result that users get, of the kind that suits the model."""
+    kind: type[Fitted] = Blend
+    if labels.classes is not None:
+        kind = ProbabilityBlend
+    elif find(model, Varying) is not None:
+        kind = LocalBlend
+    return kind.tree_unflatten(labels, jax.tree.map(_frozen, (model, losses, score, dict(details))))

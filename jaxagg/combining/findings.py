@@ -9,6 +9,7 @@ from jaxagg._arrays import Tensor
 from jaxagg._host import warn
 from jaxagg._keys import KEY_FINDING
 from jaxagg._tables import Data, listed
+from jaxagg.combining.classes.faults import describe
 from jaxagg.combining.gaps import NOWHERE
 
 MIN_ROWS = 3
@@ -23,7 +24,7 @@ class Findings(NamedTuple):
     first_faults: dict[str, Tensor]  # The first row with each fault in y, a weight or a label.
     bad_row: Tensor  # Of the first prediction that is not finite, and has no excuse.
     bad_column: Tensor
-    bad_value: Tensor
+    bad_value: Tensor  # For the chances of classes, all of that candidate's in that row.
     has_failed: Tensor  # The rest are (candidates,) masks.
     is_key: Tensor
     is_wild: Tensor
@@ -68,6 +69,9 @@ class Reporter(NamedTuple):
                 raise ValueError(f"{fault}{self._place(problem, int(row))}. Fix or drop that row.")
         if findings.bad_row == NOWHERE:
             return
+        if findings.bad_value.ndim:
+            place = self._place(problem, int(findings.bad_row))
+            raise ValueError(describe(self.names[findings.bad_column], findings.bad_value, place))
         message = (
             f"Column {self.names[findings.bad_column]!r} is {findings.bad_value}"
             f"{self._place(problem, int(findings.bad_row))}. Fill it in, or drop that row or "

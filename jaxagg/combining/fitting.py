@@ -12,19 +12,22 @@ from jaxagg.combining.findings import Findings, Reporter
 from jaxagg.combining.gaps import share_silent_weight
 from jaxagg.combining.inputs import Arrays
 from jaxagg.combining.request import Request
+from jaxagg.combining.scores import own_loss
 from jaxagg.combining.series import guard_each_series, in_own_units, runs_away, with_offsets
 from jaxagg.combining.vetting import Vetted
-from jaxagg.losses import Huber, Loss, Pinball, Squared
+from jaxagg.losses import Huber, Loss, Metric, Pinball, Squared
 from jaxagg.methods.auto import UNBOUNDED
 from jaxagg.methods.base import Notice, Task, revisit
 from jaxagg.mixing.offsets import Series
-from jaxagg.models import GapFilled, Guard, Guarded, Model, needed
+from jaxagg.models import GapFilled, Guard, Guarded, Linear, Model, Pooled, needed
 from jaxagg.sources.base import Source, usable
+from jaxagg.sources.chances import Chances, as_scored
 from jaxagg.sources.rows import Rows
+from jaxagg.sources.splits import scramble
 from jaxagg.sources.summary import SAMPLE_ROWS, draw_rows
 
 HUBER_WIDTH = 1.345  # In sds. It is 95% efficient for normal errors.
-UNDEFINED = Notice("The loss is NaN or infinite for every candidate. Check its domain.", True)
+UNDEFINED = "The loss is NaN or infinite for every candidate."
 
 
 class Outcome(NamedTuple):
@@ -32,15 +35,35 @@ class Outcome(NamedTuple):
 
     model: Model
     losses: Tensor  # (candidates,): NaN for those that were left out, or leave the loss's domain.
+    score: Tensor  # The model's own. These two are in the metric that the loss reports.
     details: Mapping[str, Tensor]
     notices: Mapping[Notice, Tensor]
 
 
+def _oriented(metric: Metric, rows: Rows) -> Metric:
+    """Perfect predictions are compared with the same ones, shuffled."""
+    xp = namespace(rows.target)
+    y = rows.outcomes
+    weight = rows.target.weight
+    perfect = y.astype(weight.dtype)
+    if isinstance(rows, Chances):
+        occurred = (y[:, None] == xp.arange(rows.classes)).astype(weight.dtype)
+        perfect = as_scored(0.99 * occurred + 0.01 / rows.classes)  # A log of 0 is undefined.
+    shuffled = perfect[xp.argsort(scramble(xp.arange(len(y)), np.uint32(0)))]
+    return metric.oriented(*(metric.measure(y, found, weight) for found in (perfect, shuffled)))
+
+
 def settle_loss(loss: Loss, source: Source) -> Loss:
-    """Gives Huber's loss its default width, from the best candidate's errors."""
-    if not (isinstance(loss, Huber) and loss.delta is None):
-        return loss
-    rows = revisit(source)
+    """Fills in what a loss leaves to the data: a metric's direction, or Huber's width."""
+    if isinstance(loss, Metric) and loss.greater_is_better is None:
+        return _oriented(loss, revisit(source))
+    if isinstance(loss, Huber) and loss.delta is None:
+        return _with_default_width(revisit(source))
+    return loss
+
+
+def _with_default_width(rows: Rows) -> Huber:
+    """From the best candidate's errors."""
     xp = namespace(rows.target)
     best = xp.arange(len(rows.mean_squares)) == rows.mean_squares.argmin()
     sampled, is_real = draw_rows(rows.counted, SAMPLE_ROWS)
@@ -66,6 +89,8 @@ def _task(source: Source, request: Request, loss: Loss, several_series: bool = F
 
 def _finish(model: Model, vetted: Vetted, request: Request, series: Series | None) -> Model:
     """Wraps a model in its guard, and in what fills its gaps."""
+    if isinstance(vetted.source, Chances):
+        return Pooled(model) if isinstance(model, Linear) else model
     if request.method.guard:
         ranges = vetted.source.ranges(needed(model))
         guard = Guard.fit(model, vetted.source.units.centre, *ranges)
@@ -88,20 +113,24 @@ def _fit(vetted: Vetted, request: Request, loss: Loss, pooled: _Pooled | None) -
     own = _task(vetted.source, request, loss)
     source = vetted.source if pooled is None else pooled.source
     task = own if pooled is None else _task(source, request, loss, pooled.series.number > 1)
-    model, details, notices = request.method.fit(source, task)
+    model, details, notices, known_loss = request.method.fit(source, task)
     if vetted.merit is not None:
         model = share_silent_weight(model, vetted.is_silent, vetted.merit)
     if pooled is not None:
         if not task.is_squared and UNBOUNDED not in notices:
             notices = {**notices, UNBOUNDED: runs_away(pooled.source, task.loss, model)}
         model = with_offsets(model, revisit(vetted.source), pooled.series, task.loss)
+    model = _finish(model, vetted, request, pooled and pooled.series)
+    score = own_loss(model, vetted.source, own.loss, pooled and pooled.series.code, known_loss)
+
     is_defined = own.losses < np.inf
     if not own.is_squared:
-        notices = {UNDEFINED: ~is_defined.any(), **notices}
-    losses = masked(own.losses, is_defined, np.nan)
-    return Outcome(
-        _finish(model, vetted, request, pooled.series if pooled else None), losses, details, notices
-    )
+        notices = {Notice(f"{UNDEFINED} {loss.domain}", True): ~is_defined.any(), **notices}
+    reported = own.loss.reported
+    if "path" in details:
+        details = {**details, "path": reported(details["path"])}
+    losses = reported(masked(own.losses, is_defined, np.nan))
+    return Outcome(model, losses, reported(score), details, {**notices, **vetted.notices})
 
 
 def fit_vetted(vetted: Vetted, request: Request, arrays: Arrays | None = None) -> Outcome:
@@ -127,16 +156,14 @@ def fit_vetted(vetted: Vetted, request: Request, arrays: Arrays | None = None) -
 def report(outcome: Outcome, findings: Findings, reporter: Reporter, quiet: bool = False) -> None:
     """Raises what a concrete fit found fatal, and unless `quiet` warns of the rest."""
     applying = [notice for notice, applies in outcome.notices.items() if applies.any()]
-    fatal = [notice for notice in applying if notice.is_fatal]
-    if fatal:
-        raise ValueError((UNDEFINED if UNDEFINED in fatal else fatal[0]).message)
+    if fatal := [notice.message for notice in applying if notice.is_fatal]:
+        raise ValueError(min(fatal, key=lambda message: not message.startswith(UNDEFINED)))
     if quiet:
         return
     reporter.warn(findings)
-    if UNDEFINED in outcome.notices:
-        reporter.warn_of(
-            np.isnan(outcome.losses) & ~findings.is_excluded,
-            "the loss is NaN or infinite in some row. Only blends that avoid that give it weight.",
-        )
+    reporter.warn_of(
+        np.isnan(outcome.losses) & ~findings.is_excluded,
+        "the loss is NaN or infinite in some row. Only blends that avoid that give it weight.",
+    )
     for notice in applying:
         warn(notice.message)

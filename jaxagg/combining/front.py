@@ -7,11 +7,12 @@ import numpy as np
 from jaxagg import _host, losses, methods
 from jaxagg._devices import is_traced
 from jaxagg._tables import Data, label_text
-from jaxagg.combining.blend import BaseBlend, Blend, Labels, LocalBlend, make_blend
+from jaxagg.combining.blend import BaseBlend, Blend, LocalBlend, make_blend
 from jaxagg.combining.findings import Reporter
 from jaxagg.combining.fitting import report
 from jaxagg.combining.inputs import Inputs, Roles, read_inputs
 from jaxagg.combining.request import LossLike, MethodLike, Request, Seed, check_request
+from jaxagg.combining.result import Fitted, Labels
 from jaxagg.combining.running import fit_concrete, fit_traced
 from jaxagg.combining.streaming import combine_memmap, is_tall_memmap
 from jaxagg.sources.splits import Independent, Splits, Timed
@@ -30,20 +31,20 @@ def _check_splittable(splits: Splits, method: methods.Method) -> None:
         )
 
 
-def fit_blend(inputs: Inputs, request: Request, quiet: bool = False) -> Blend | LocalBlend:
+def fit_blend(inputs: Inputs, request: Request, quiet: bool = False) -> Fitted:
     """Fits inputs that have been read. If `quiet`, it gives no warnings."""
     arrays = inputs.arrays()
     _check_splittable(arrays.splits, request.method)
     series = None if inputs.series is None else tuple(label_text(inputs.series.labels))
-    labels = Labels.of(inputs.columns, request, series)
+    labels = Labels.of(inputs.columns, request)._replace(series=series, classes=inputs.classes)
     if is_traced(arrays, request):
         outcome = fit_traced(arrays, request)
-        return make_blend(outcome.model, outcome.losses, outcome.details, labels)
-    reporter = Reporter(inputs.columns.names, inputs.index, inputs.batched)
-    with _host.full_precision(), np.errstate(all="ignore"):
-        outcome, findings = fit_concrete(arrays, request, reporter)
-    report(outcome, findings, reporter, quiet)
-    return make_blend(outcome.model, outcome.losses, outcome.details, labels)
+    else:
+        reporter = Reporter(inputs.columns.names, inputs.index, inputs.batched)
+        with _host.full_precision(), np.errstate(all="ignore"):
+            outcome, findings = fit_concrete(arrays, request, reporter)
+        report(outcome, findings, reporter, quiet)
+    return make_blend(outcome.model, outcome.losses, outcome.score, outcome.details, labels)
 
 
 @overload
@@ -102,9 +103,10 @@ def combine(
             Arrow or xarray table, or a dict of columns. (problems, rows, candidates) is a batch.
         y: (rows,), or (problems, rows) for a batch.
         method: a name, or a configured object from `jaxagg.methods`.
-        loss: "squared", "absolute", "huber", "pinball", an object from `jaxagg.losses`, or an
-            elementwise JAX function of (predictions, y). With several pinball levels, the
-            predictions may be (levels, rows, candidates), or a list with a frame for each.
+        loss: "mse", "rmse", "mae", "rmsle", "mape", "poisson", "tweedie", "huber", "pinball", an
+            object from `jaxagg.losses`, or an elementwise JAX function of (predictions, y).
+            "greedy" also takes "auc", and any NumPy metric of (y, predictions). With several
+            pinball levels, the predictions may be (levels, rows, candidates), or a frame for each.
         sample_weight: not negative. Rows of weight 0 are left out.
         groups: labels of rows that no split may part.
         time: dates or numbers. Splits then never look ahead, whatever the order of the rows.
@@ -118,13 +120,15 @@ def combine(
 
     >>> predictions = {"low": [0, 1, 2, 3], "high": [4, 5, 6, 7]}
     >>> combine(predictions, [1, 2, 3, 4], "convex")
-    Blend by convex: 2 of 2 candidates
-    candidate  weight  own loss
-    low        0.7500         1
-    high       0.2500         9
+    Blend by convex: 2 of 2 candidates, mse 0
+    candidate  weight  mse
+    low        0.7500    1
+    high       0.2500    9
     """
     request = check_request(method, loss, max_models, missing, seed, series is not None)
     roles = Roles(y, sample_weight, groups, time, series)
     if is_tall_memmap(predictions, roles, request):
         return combine_memmap(predictions, roles, request)
-    return fit_blend(read_inputs(predictions, roles, losses.levels_of(request.loss)), request)
+    blend = fit_blend(read_inputs(predictions, roles, losses.levels_of(request.loss)), request)
+    assert isinstance(blend, BaseBlend)
+    return blend

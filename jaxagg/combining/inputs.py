@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import jax
@@ -13,6 +13,7 @@ from jaxagg._arrays import Tensor, namespace, stack
 from jaxagg._host import warn
 from jaxagg._keys import named_like_keys
 from jaxagg._tables import Data, Table, as_tensor, label_text
+from jaxagg.combining.classes.labels import Classes
 from jaxagg.sources.splits import Independent, Splits, plan_splits
 
 
@@ -40,6 +41,7 @@ class Arrays:
     levels: Tensor | None  # One quantile level, or several that share the predictions.
     key_names: Tensor  # (candidates,): which are named like an id, a fold or a horizon.
     series_count: int = field(metadata={"static": True})
+    classes: int = field(metadata={"static": True})  # How many, or 0 if y is a number.
 
 
 class Coded(NamedTuple):
@@ -56,6 +58,7 @@ class Columns(NamedTuple):
     named: bool
     others: tuple[str, ...] = ()  # The columns that had another role.
     series: str | None = None  # The one that held the series.
+    targets: tuple[str, ...] | None = None  # Of a batch of several targets.
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ class Inputs:
     levels: Sequence[float] | None
     columns: Columns
     index: Data | None
+    classes: Classes | None = None
 
     @property
     def batched(self) -> bool:
@@ -119,6 +123,7 @@ class Inputs:
             levels=None if self.levels is None else np.array(self.levels),
             key_names=np.broadcast_to(key_names, (*self.y.shape[:-1], len(key_names))),
             series_count=0 if self.series is None else len(self.series.labels),
+            classes=len(self.classes or ()),
         )
 
 
@@ -140,6 +145,16 @@ def _read_groups(table: Table, groups: Data, shape: tuple[int, ...]) -> np.ndarr
     labels, codes = table.labels(groups, shape, "groups")
     hashes = [zlib.crc32(text.encode()) for text in label_text(labels)]
     return np.array([*hashes, -1])[codes]
+
+
+def _read_y(table: Table, y: Data, shape: tuple[int, ...]) -> Tensor:
+    advice = 'For classifiers use combine_probabilities, or compare with loss="log".'
+    if len(shape) == 2 and not isinstance(y, str) and np.shape(y) == shape[:1]:
+        raise ValueError(f"y has shape {shape[:1]}, but a batch needs {shape}. {advice}")
+    try:
+        return table.per_row(y, shape, "y")
+    except TypeError as error:
+        raise TypeError(f"{error} {advice}") from None
 
 
 def _read_shared_y(table: Table, y: Data, shape: tuple[int, ...]) -> Tensor:
@@ -189,10 +204,17 @@ def read_inputs(predictions: Data, roles: Roles, levels: Sequence[float] | None 
         _check_batch(values.shape, levels, roles)
         y = _read_shared_y(table, roles.y, shape)
     else:
-        y = table.per_row(roles.y, shape, "y")
+        y = _read_y(table, roles.y, shape)
         if values.ndim == 3:
             _check_batch(values.shape, levels, roles)
+    return replace(with_roles(table, roles, values, y, names, values.shape[-1]), levels=levels)
 
+
+def with_roles(
+    table: Table, roles: Roles, values: Tensor, y: Tensor, names: Sequence[str] | None, size: int
+) -> Inputs:
+    """The predictions of `size` candidates and y, with whatever else goes with their rows."""
+    shape = y.shape
     weight = groups = time = series = None
     if roles.sample_weight is not None:
         weight = table.per_row(roles.sample_weight, shape, "sample_weight")
@@ -203,9 +225,9 @@ def read_inputs(predictions: Data, roles: Roles, levels: Sequence[float] | None 
     if roles.series is not None:
         series = Coded(*table.labels(roles.series, shape, "series"))
     columns = Columns(
-        names=tuple(names or map(str, range(values.shape[-1]))),
+        names=tuple(names or map(str, range(size))),
         named=names is not None,
         others=tuple(role for role in roles if isinstance(role, str)),
         series=roles.series if isinstance(roles.series, str) else None,
     )
-    return Inputs(values, y, weight, groups, time, series, levels, columns, table.index)
+    return Inputs(values, y, weight, groups, time, series, None, columns, table.index)

@@ -12,7 +12,8 @@ from jax import Array
 from jaxagg import _host
 from jaxagg._arrays import Tensor, namespace
 from jaxagg._devices import is_on_device, is_traced, partitioned
-from jaxagg.models import GapFilled, Guarded, Model, Varying, find, needed
+from jaxagg.models import GapFilled, Guarded, Model, Pooled, Recalibrated, Varying, find, needed
+from jaxagg.sources.chances import by_candidate
 
 BLOCK_ENTRIES = 2**17
 
@@ -44,7 +45,9 @@ def coefficients(model: Model, predictions: Tensor, series: Tensor | None) -> Te
 def _is_bad(model: Model, predictions: Tensor) -> Tensor:
     """The predictions that have weight, and are not finite even after filling."""
     xp = namespace(model, predictions)
-    return ~xp.isfinite(_filled(model, predictions)) & needed(model)[..., None, :]
+    is_used = needed(model)[..., None, :]
+    is_finite = by_candidate(xp.isfinite(_filled(model, predictions)), is_used.shape[-1])
+    return ~is_finite.all(axis=-1) & is_used
 
 
 class Narrowed(NamedTuple):
@@ -78,15 +81,15 @@ class Narrowed(NamedTuple):
         place = f"row {start + row}" + "".join(f" in problem {i}" for i in problem)
         if self.is_optional.any():
             raise ValueError(f"No good candidate answers at {place}, or one is inf. Drop that row.")
-        raise ValueError(
-            f"Column {self.names[column]!r} has weight, but is not finite at {place}. Fill it in, "
-            'drop the row, or fit with missing="skip".'
-        )
+        message = f"Column {self.names[column]!r} has weight, but is not finite at {place}."
+        if isinstance(self.model, Pooled | Recalibrated):
+            raise ValueError(f"{message} Fill it in, or drop the row.")
+        raise ValueError(f'{message} Fill it in, drop the row, or fit with missing="skip".')
 
     def _on_host(
         self, question: Question, values: np.ndarray, index: Tensor, series: Tensor
     ) -> np.ndarray:
-        entries_in_row = max(needed(self.model).size, 1)
+        entries_in_row = max(needed(self.model).size, values[..., :1, index].size, 1)
         height = max(BLOCK_ENTRIES // entries_in_row, 64)
         parts = []
         for start in range(0, max(values.shape[-2], 1), height):

@@ -15,8 +15,10 @@ from jaxagg._host import check_count
 from jaxagg.methods.base import Gradient
 
 MethodLike: TypeAlias = str | methods.Method
-LossLike: TypeAlias = str | losses.Loss | Callable[[Array, Array], Array]
+LossLike: TypeAlias = str | losses.Loss | Callable[..., object]
 Seed: TypeAlias = int | np.integer | Array
+
+NO_GRADIENT = "which is not written with jax.numpy to give one value per prediction"
 
 
 @jax.tree_util.register_dataclass
@@ -30,6 +32,7 @@ class Request:
     max_models: int | None = field(metadata={"static": True})
     skip: bool = field(metadata={"static": True})
     has_series: bool = field(metadata={"static": True})
+    has_classes: bool = field(metadata={"static": True})
 
     @property
     def is_squared(self) -> bool:
@@ -39,7 +42,7 @@ class Request:
     @property
     def gradient(self) -> Gradient | None:
         """How the fit is differentiated, if it can be."""
-        is_solvable = self.is_squared or self.method.gradient == "zero"
+        is_solvable = (self.is_squared and not self.has_classes) or self.method.gradient == "zero"
         if self.skip or self.has_series or not is_solvable:
             return None
         return self.method.gradient
@@ -69,13 +72,67 @@ def _as_seed(seed: Seed) -> Tensor:
     return np.uint32(int(seed) % (2**32 - 1))
 
 
+def is_about_classes(loss: LossLike) -> bool:
+    """Whether the loss says that the predictions are probabilities."""
+    kinds = (losses.Log, losses.Brier, losses.AUC)
+    return isinstance(loss, str | losses.Loss) and isinstance(losses.resolve(loss), kinds)
+
+
+def _loss_of_classes(given: LossLike) -> losses.Loss:
+    is_function = callable(given) and not isinstance(given, losses.Loss | type)
+    loss = losses.Metric(given) if is_function else losses.resolve(given)  # type: ignore[arg-type]
+    if type(loss) is losses.Squared:
+        return losses.Brier()
+    if not isinstance(loss, losses.Log | losses.Brier | losses.Score):
+        raise ValueError(
+            f'{loss.metric} is no loss of probabilities. Use "log", "brier", "auc", or with '
+            '"greedy" a NumPy metric of (y, probabilities).'
+        )
+    return loss
+
+
+def _loss_of_numbers(given: LossLike) -> losses.Loss:
+    loss = losses.resolve(given)
+    if isinstance(loss, losses.Log | losses.Brier):
+        raise ValueError(f"{loss.metric} is a loss of probabilities. Use combine_probabilities.")
+    return loss
+
+
+def _check_honoured(request: Request) -> None:
+    is_score = isinstance(request.loss, losses.Score)
+    if request.has_classes and (request.has_series or request.skip):
+        raise ValueError('Probabilities cannot be blended with series or missing="skip".')
+    if is_score and request.has_series:
+        raise ValueError(f"Offsets by series need a loss for each row, not {request.loss.metric}.")
+    # The true chances rank rows best, so a method that estimates them serves AUC too.
+    is_served = request.has_classes and isinstance(request.loss, losses.AUC)
+    is_served &= isinstance(request.method, methods.Auto)
+    is_usual = isinstance(request.loss, losses.Log) if request.has_classes else request.is_squared
+    wanted = {
+        "classes": request.has_classes,
+        "series": request.has_series,
+        "score": is_score and not is_served,
+        "loss": not is_usual,
+        "max_models": request.max_models is not None,
+    }
+    for option, is_wanted in wanted.items():
+        if is_wanted and option not in request.method.honours:
+            able = [name for name, kind in methods.REGISTRY.items() if option in kind.honours]
+            subject = option if option != "score" else f"{request.loss.metric}, {NO_GRADIENT}"
+            raise ValueError(
+                f"The method {request.method.name!r} cannot honour {subject}. These can: "
+                f"{', '.join(able)}."
+            )
+
+
 def check_request(
     method: MethodLike,
     loss: LossLike,
     max_models: int | None,
     missing: str,
     seed: Seed,
-    has_series: bool,
+    has_series: bool = False,
+    has_classes: bool = False,
 ) -> Request:
     """Refuses settings that are malformed, or that the method would have to ignore."""
     if missing not in ("raise", "skip"):
@@ -90,22 +147,12 @@ def check_request(
             )
     request = Request(
         method=methods.resolve(method),
-        loss=losses.resolve(loss),
+        loss=_loss_of_classes(loss) if has_classes else _loss_of_numbers(loss),
         seed=_as_seed(seed),
         max_models=max_models,
         skip=missing == "skip",
         has_series=has_series,
+        has_classes=has_classes,
     )
-    wanted = {
-        "series": has_series,
-        "loss": not request.is_squared,
-        "max_models": max_models is not None,
-    }
-    for option, is_wanted in wanted.items():
-        if is_wanted and option not in request.method.honours:
-            able = [name for name, kind in methods.REGISTRY.items() if option in kind.honours]
-            raise ValueError(
-                f"The method {request.method.name!r} cannot honour {option}. These can: "
-                f"{', '.join(able)}."
-            )
+    _check_honoured(request)
     return request

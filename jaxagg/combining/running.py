@@ -17,16 +17,18 @@ from jax import lax
 from jaxagg import _host
 from jaxagg._arrays import Branch, Hopeful, Tensor, select, stack, take_item, when
 from jaxagg._devices import is_on_device, is_traced, partitioned
+from jaxagg.combining.classes.vetting import vet_chances
 from jaxagg.combining.findings import Findings, Reporter
 from jaxagg.combining.fitting import Outcome, fit_vetted
 from jaxagg.combining.inputs import Arrays
 from jaxagg.combining.request import Request
 from jaxagg.combining.vetting import Vetted, vet
+from jaxagg.losses import Metric
 from jaxagg.methods.base import revisit
 from jaxagg.mixing.implicit import follow_optimum, least_squares_gradient
 from jaxagg.models import Linear, replace_layer
 from jaxagg.sources.host import HostMatrix
-from jaxagg.sources.matrix import DeviceMatrix
+from jaxagg.sources.matrix import DeviceMatrix, Matrix
 
 ACCELERATOR_BATCH_ENTRIES = 2**27
 FEWEST_STEPS = 1000  # Of rounding, that the range of traced data must span.
@@ -44,9 +46,15 @@ def host_matrix(arrays: Arrays) -> tuple[HostMatrix, Arrays]:
     return HostMatrix(arrays.predictions, origin=arrays.y), arrays
 
 
+def _vet(matrix: Matrix, arrays: Arrays, request: Request, when: Branch = when) -> Vetted:
+    if request.has_classes:
+        return vet_chances(matrix, arrays, request.loss, when)
+    return vet(matrix, arrays, request.skip, when)
+
+
 def vet_on_host(arrays: Arrays, request: Request, reporter: Reporter, problem: int = 0) -> Vetted:
     """Vets one problem, and refuses it if it cannot be fitted."""
-    vetted = vet(*host_matrix(arrays), request.skip)
+    vetted = _vet(*host_matrix(arrays), request)
     reporter.refuse(vetted.findings, problem)
     return vetted
 
@@ -75,7 +83,7 @@ def _fit_one(
 ) -> tuple[Outcome, Findings]:
     live = _widened(arrays, wide)
     arrays, request = lax.stop_gradient((live, request))
-    vetted = vet(DeviceMatrix(arrays.predictions, wide), arrays, request.skip, when)
+    vetted = _vet(DeviceMatrix(arrays.predictions, wide), arrays, request, when)
     outcome = fit_vetted(vetted, request, arrays)
     if request.gradient == "optimum":
         outcome = _differentiable(outcome, live, revisit(vetted.source).counted)
@@ -165,7 +173,8 @@ def _fit_host_batch(
     is_worth_compiling = most > 1 and problems >= (FEWEST_VMAPPED_ON_CPU if is_cpu else 2)
     # Tiles can centre what the device would round.
     is_rounded = max(arrays.predictions.itemsize, arrays.y.itemsize) > _host.widest().itemsize
-    if is_rounded or not is_worth_compiling:
+    calls_numpy = isinstance(request.loss, Metric)
+    if is_rounded or calls_numpy or not is_worth_compiling:
         fits = [_fit_on_host(take_item(arrays, i), request, reporter, i) for i in range(problems)]
         return stack(fits)
 

@@ -15,12 +15,13 @@ import numpy as np
 from jaxagg import _host
 from jaxagg._devices import is_traced, refuse_tracers
 from jaxagg._tables import Data, Table
-from jaxagg.combining.blend import Blend, Labels, LocalBlend, make_blend
+from jaxagg.combining.blend import Blend, LocalBlend, make_blend
 from jaxagg.combining.checkpoints import fingerprint, own_path
 from jaxagg.combining.findings import MIN_ROWS, Reporter
 from jaxagg.combining.fitting import fit_vetted, report
 from jaxagg.combining.inputs import Inputs, Roles, read_inputs
 from jaxagg.combining.request import LossLike, MethodLike, Request, check_request
+from jaxagg.combining.result import Labels
 from jaxagg.combining.tally import Position, Tally, measure
 from jaxagg.formats import checkpoints
 from jaxagg.formats.checkpoints import Checkpoint
@@ -135,9 +136,10 @@ def _finish(tally: Tally | None, request: Request) -> Blend | LocalBlend:
     reporter.refuse(vetted.findings)
     outcome = fit_vetted(vetted, request)
     report(outcome, vetted.findings, reporter)
-    return make_blend(
-        outcome.model, outcome.losses, outcome.details, Labels.of(tally.columns, request)
-    )
+    labels = Labels.of(tally.columns, request)
+    blend = make_blend(outcome.model, outcome.losses, outcome.score, outcome.details, labels)
+    assert isinstance(blend, Blend | LocalBlend)
+    return blend
 
 
 def combine_batches(

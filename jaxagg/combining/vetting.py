@@ -6,7 +6,7 @@ searched for the cause.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -16,6 +16,7 @@ from jaxagg._keys import find_keys, spaced_rows
 from jaxagg.combining.findings import LEAKED, WILD, Findings
 from jaxagg.combining.gaps import Answers, Gaps, fillings, find_gaps, first_row
 from jaxagg.combining.inputs import Arrays
+from jaxagg.methods.base import Notice
 from jaxagg.sources.base import Source, usable
 from jaxagg.sources.matrix import Matrix
 from jaxagg.sources.rows import Rows, Target
@@ -165,6 +166,7 @@ class Vetted(NamedTuple):
     findings: Findings
     merit: Tensor | None  # These two only under `missing="skip"`.
     is_silent: Tensor | None
+    notices: Mapping[Notice, Tensor] = {}
 
 
 def vet(matrix: Matrix, arrays: Arrays, skip: bool, when: Branch = when) -> Vetted:

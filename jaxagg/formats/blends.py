@@ -1,6 +1,7 @@
 """Saved blends. A file has a field for each layer that a model may have, or null.
 
-Version 1 had a guard that went by quartiles, and no offset for a new series.
+Version 1 had a guard that went by quartiles, and no offset for a new series. Version 2 had
+no metric, score or targets.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -9,8 +10,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from jaxagg.combining.blend import BaseBlend, Blend, Labels, LocalBlend, make_blend
+from jaxagg.combining.blend import BaseBlend, LocalBlend, make_blend
+from jaxagg.combining.classes.blend import ProbabilityBlend
 from jaxagg.combining.inputs import Columns
+from jaxagg.combining.result import Fitted, Labels
 from jaxagg.formats import files
 from jaxagg.models import (
     Bounded,
@@ -19,6 +22,9 @@ from jaxagg.models import (
     Guarded,
     Linear,
     Model,
+    Pooled,
+    Recalibrated,
+    Recalibration,
     ScaleLaw,
     Variation,
     Varying,
@@ -29,7 +35,7 @@ from jaxagg.models import (
 from jaxagg.models.guarded import MARGIN
 from jaxagg.models.varying import INTERCEPT_KNOTS, QUANTILES, REGIONS
 
-VERSION = 2
+VERSION = 3
 Json: TypeAlias = Any  # Whatever a file holds, until it has been checked.
 
 
@@ -68,32 +74,58 @@ def _variation_fields(variation: Variation) -> dict[str, object]:
     }
 
 
-def write(path: files.PathLike, blend: BaseBlend) -> None:
-    """Writes the current version."""
-    weights, intercept = core(blend.model)
-    if not np.isfinite(weights).all():
-        raise ValueError("This blend is NaN: it was traced on data that combine would refuse.")
+def _layer_fields(blend: BaseBlend) -> dict[str, object]:
     offsets = find(blend.model, WithOffsets)
-    fields = {
-        "names": blend.names,
-        "named": blend.named,
-        "others": blend.labels.columns.others,
-        "method": blend.method,
-        "loss": blend.loss,
-        "losses": blend.losses,
-        "details": blend.details,
+    return {
         "bound": blend.bound,
         "guard": blend.guard and _guard_fields(blend.guard),
         "skipped": blend.skipped,
         "levels": blend.levels,
         "offsets": offsets and _offset_fields(offsets, blend.labels),
     }
-    if isinstance(blend, LocalBlend):
-        fields |= {"base_weights": weights, "base_intercept": intercept}
+
+
+def _recalibration_fields(terms: Recalibration) -> dict[str, object]:
+    return {
+        "smoothing": terms.smoothing,
+        "slope": terms.slope,
+        "biases": terms.biases,
+        "ratios": terms.ratios,
+        "differences": terms.differences,
+    }
+
+
+def write(path: files.PathLike, blend: Fitted) -> None:
+    """Writes the current version."""
+    weights, intercept = core(blend.model)
+    if not np.isfinite(weights).all():
+        raise ValueError("This blend is NaN: it was traced on data that combine would refuse.")
+    fields = {
+        "names": blend.names,
+        "named": blend.named,
+        "others": blend.labels.columns.others,
+        "targets": blend.labels.columns.targets,
+        "method": blend.method,
+        "loss": blend.loss,
+        "metric": blend.metric,
+        "losses": blend.losses,
+        "score": np.where(np.isfinite(blend.score), blend.score, np.nan),
+        "details": blend.details,
+    }
+    if isinstance(blend, ProbabilityBlend):
+        kind = "probability_blend"
+        terms = blend.recalibration
+        fields |= {"weights": weights, "classes": blend.labels.classes}
+        fields |= {"recalibration": terms and _recalibration_fields(terms)}
+    elif isinstance(blend, LocalBlend):
+        kind = "local_blend"
+        fields |= _layer_fields(blend) | {"base_weights": weights, "base_intercept": intercept}
         fields |= {"variation": _variation_fields(blend.variation)}
-        files.write(path, "local_blend", VERSION, fields)
     else:
-        files.write(path, "blend", VERSION, fields | {"weights": weights, "intercept": intercept})
+        assert isinstance(blend, BaseBlend)
+        kind = "blend"
+        fields |= _layer_fields(blend) | {"weights": weights, "intercept": intercept}
+    files.write(path, kind, VERSION, fields)
 
 
 def _array(value: Json, shape: tuple[int, ...], null: float | None = None) -> np.ndarray:
@@ -161,26 +193,47 @@ def _guard(fields: Mapping[str, Json], shape: tuple[int, ...], offsets: Json) ->
     )
 
 
-def _read(
+def _named(
     model: Model,
     *,
     names: Sequence[str],
     named: bool,
     others: Sequence[str],
+    targets: Sequence[str] | None,
     method: str,
     loss: str,
+    metric: str,
     losses: Json,
+    score: Json,
     details: Mapping[str, Json],
+) -> Fitted:
+    """The model with the fields that every kind of blend has."""
+    problems = core(model).intercept.shape
+    by_candidate = (*problems, len(set(names)))
+    _array(core(model).weights, by_candidate)
+    columns = Columns(tuple(names), named, tuple(others), targets=tuple(targets or ()) or None)
+    numbers = {name: np.array(value, float) for name, value in details.items()}
+    scores = (_array(losses, by_candidate, np.nan), _array(score, problems, np.nan))
+    return Fitted(model, *scores, numbers, Labels(columns, method, loss, metric))
+
+
+def _finished(plain: Fitted, labels: Labels) -> Fitted:
+    return make_blend(plain.model, plain.losses, plain.own_loss, plain.diagnostics, labels)
+
+
+def _read(
+    model: Model,
+    *,
     bound: Json,
     guard: Json,
     skipped: Json,
     levels: Json,
     offsets: Json,
-) -> Blend | LocalBlend:
+    **fields: Json,
+) -> Fitted:
     """Wraps the core in the layers that the file has, from the inside out."""
-    problems = core(model).intercept.shape
-    by_candidate = (*problems, len(set(names)))
-    _array(core(model).weights, by_candidate)
+    by_candidate = core(model).weights.shape
+    problems = by_candidate[:-1]
     if bound is not None:
         model = Bounded(model, _array(bound, problems))
     if offsets is not None:
@@ -189,25 +242,48 @@ def _read(
         model = Guarded(model, _guard(guard, by_candidate, offsets))
     if skipped is not None:
         model = GapFilled(model, _array(skipped, by_candidate))
-    labels = Labels(
-        columns=Columns(tuple(names), named, tuple(others), offsets and offsets["column"]),
-        method=method,
-        loss=loss,
+    plain = _named(model, **fields)
+    labels = plain.labels._replace(
+        columns=plain.labels.columns._replace(series=offsets and offsets["column"]),
         levels=levels and tuple(_array(levels, problems[-1:]).tolist()),
         series=offsets and tuple(offsets["labels"]),
     )
-    numbers = {name: np.array(value, float) for name, value in details.items()}
-    return make_blend(model, _array(losses, by_candidate, np.nan), numbers, labels)
+    return _finished(plain, labels)
 
 
-def _read_blend(weights: Json, intercept: Json, **fields: Json) -> Blend | LocalBlend:
+def _read_blend(weights: Json, intercept: Json, **fields: Json) -> Fitted:
     return _read(_linear(weights, intercept), **fields)
 
 
 def _read_local_blend(
     base_weights: Json, base_intercept: Json, variation: Json, **fields: Json
-) -> Blend | LocalBlend:
+) -> Fitted:
     return _read(_varying(_linear(base_weights, base_intercept), variation), **fields)
+
+
+def _read_probability_blend(
+    weights: Json, classes: Json, recalibration: Json, **fields: Json
+) -> Fitted:
+    linear = Linear.of(_array(weights, np.shape(weights)))
+    model: Model = Pooled(linear)
+    if recalibration is not None:
+        *problems, size = linear.weights.shape
+        shapes = {
+            "smoothing": (),
+            "slope": (),
+            "biases": (len(classes),),
+            "ratios": (size,),
+            "differences": (size,),
+        }
+        terms = {name: _array(recalibration[name], (*problems, *shapes[name])) for name in shapes}
+        model = Recalibrated(linear, Recalibration(**terms))
+    plain = _named(model, **fields)
+    return _finished(plain, plain.labels._replace(classes=tuple(classes)))
+
+
+def _from_2(read: Callable[..., Fitted], **fields: Json) -> Fitted:
+    score = np.full(np.shape(fields["losses"])[:-1], np.nan)
+    return read(metric="loss", score=score, targets=None, **fields)
 
 
 def _guard_from_1(guard: Mapping[str, Json]) -> dict[str, Json]:
@@ -234,15 +310,19 @@ def _offsets_from_1(offsets: Mapping[str, Json]) -> dict[str, Json]:
     }
 
 
-def _from_1(
-    read: Callable[..., Blend | LocalBlend], guard: Json, offsets: Json, **fields: Json
-) -> Blend | LocalBlend:
+def _from_1(read: Callable[..., Fitted], guard: Json, offsets: Json, **fields: Json) -> Fitted:
     others = [offsets["column"]] if offsets and offsets["column"] else []
     guard = guard and _guard_from_1(guard)
-    return read(guard=guard, offsets=offsets and _offsets_from_1(offsets), others=others, **fields)
+    offsets = offsets and _offsets_from_1(offsets)
+    return _from_2(read, guard=guard, offsets=offsets, others=others, **fields)
 
 
-READERS: dict[str, files.Readers[Blend | LocalBlend]] = {
-    "blend": {1: partial(_from_1, _read_blend), 2: _read_blend},
-    "local_blend": {1: partial(_from_1, _read_local_blend), 2: _read_local_blend},
+def _with_migrations(read: Callable[..., Fitted]) -> files.Readers[Fitted]:
+    return {1: partial(_from_1, read), 2: partial(_from_2, read), 3: read}
+
+
+READERS: dict[str, files.Readers[Fitted]] = {
+    "blend": _with_migrations(_read_blend),
+    "local_blend": _with_migrations(_read_local_blend),
+    "probability_blend": {3: _read_probability_blend},
 }

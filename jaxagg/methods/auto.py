@@ -6,16 +6,18 @@ from typing import ClassVar, NamedTuple
 import jax
 
 from jaxagg._arrays import Tensor, namespace
-from jaxagg.methods.base import Fit, Method, Notice, Task, revisit
+from jaxagg.methods.base import ORDINARY, Fit, Method, Notice, Task, revisit
 from jaxagg.methods.convex import SHORT, fit_limited
+from jaxagg.methods.pooling import fit_recalibrated
 from jaxagg.mixing import crossfit
 from jaxagg.mixing.convex import solve_convex, support_first
-from jaxagg.mixing.directions import Tuning
+from jaxagg.mixing.directions import Tuning, mean_product
 from jaxagg.mixing.objective import is_unbounded
 from jaxagg.mixing.scoring import Point, fisher_scoring
 from jaxagg.mixing.solvers import LossSolver
 from jaxagg.models import Linear
 from jaxagg.sources.base import NARROW, Shortlist, Source, usable
+from jaxagg.sources.chances import Chances
 from jaxagg.sources.summary import ERRORS, ONE, TARGET, Summary
 
 UNBOUNDED = Notice(
@@ -58,9 +60,10 @@ def cross_fit(narrow: Source, shortlist: Shortlist, seed: Tensor, tuning: Tuning
 
 def _fit_squared(source: Source, shortlist: Shortlist, task: Task, tuning: Tuning) -> Fit:
     fitted = cross_fit(source.take(shortlist), shortlist, task.seed, tuning)
-    return Fit(
-        Linear(shortlist.widen(fitted.model.weights), fitted.model.intercept), fitted.details
-    )
+    model = Linear(shortlist.widen(fitted.model.weights), fitted.model.intercept)
+    blend = fitted.estimate.blend
+    mean_square = mean_product(fitted.summary.mean_products, blend, blend).clip(0)
+    return Fit(model, fitted.details, loss=mean_square / source.units.scale / source.units.scale)
 
 
 def _fit_other_loss(source: Source, task: Task, tuning: Tuning) -> Fit:
@@ -95,6 +98,7 @@ class Auto(Method):
 
     `details` has the steps taken, from 0 to 1: "calibration" refits the slope, the intercept and
     the weights already in use, and "correction" gives every candidate a weight of either sign.
+    For the chances of classes it takes the same two steps from their linear pool, on the log scale.
 
     Args:
         guard: whether the blend clips wild candidates at `predict`.
@@ -102,13 +106,15 @@ class Auto(Method):
     """
 
     name: ClassVar[str] = "auto"
-    honours: ClassVar[frozenset[str]] = frozenset({"loss", "max_models", "series", "moments"})
+    honours: ClassVar[frozenset[str]] = ORDINARY
     splits_rows: ClassVar[bool] = True
     guard: bool = True
     tuning: Tuning = Tuning()
 
     def fit(self, source: Source, task: Task) -> Fit:
         """Fits one problem."""
+        if isinstance(source, Chances):
+            return fit_recalibrated(source, task, self.tuning.caution / 2)
         # A slope turns about y's mean, and series do not share one.
         tuning = self.tuning._replace(slope=self.tuning.slope and not task.several_series)
         if task.max_models is not None:

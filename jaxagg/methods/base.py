@@ -36,11 +36,18 @@ class Notice(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """One problem's model, the method's diagnostics, and whether each notice applies."""
+    """One problem's model, the method's diagnostics, and whether each notice applies.
+
+    `loss` is the model's on the fitted rows, if the method knows it without another pass.
+    """
 
     model: Model
     details: Mapping[str, Tensor] = {}
     notices: Mapping[Notice, Tensor] = {}
+    loss: Tensor | None = None
+
+
+ORDINARY = frozenset({"loss", "classes", "max_models", "series", "moments"})
 
 
 class Method(ABC):
@@ -49,8 +56,9 @@ class Method(ABC):
     Its `fit` is an array program for one problem, in the namespace of the source's answers.
 
     Attributes:
-        honours: what it can do among "loss", "max_models", "series" and "moments" (it needs only
-            sums over rows, so it can stream or be sharded). `combine` refuses the rest.
+        honours: what it can do among "loss", "score" (a metric of all rows together), "classes",
+            "max_models", "series" and "moments" (it needs only sums over rows, so it can stream or
+            be sharded). `combine` refuses the rest.
         gradient: "zero" if the weights are piecewise constant in the data, and "optimum" if they
             minimise squared error on their support. With neither, `jax.grad` is refused.
         batch_entries: about how many predictions of a batch to vmap at once on a CPU.

@@ -6,7 +6,7 @@ from typing import ClassVar
 import jax
 
 from jaxagg._arrays import namespace, put
-from jaxagg.methods.base import Fit, Gradient, Method, Task
+from jaxagg.methods.base import ORDINARY, Fit, Gradient, Method, Task
 from jaxagg.models import Linear
 from jaxagg.sources.base import Source, usable
 
@@ -18,13 +18,14 @@ class Best(Method):
 
     name: ClassVar[str] = "best"
     gradient: ClassVar[Gradient] = "zero"
-    honours: ClassVar[frozenset[str]] = frozenset({"loss", "max_models", "series", "moments"})
+    honours: ClassVar[frozenset[str]] = ORDINARY | {"score"}
 
     def fit(self, source: Source, task: Task) -> Fit:
         """Fits one problem."""
         # Mean squares are in units that cannot overflow.
         losses = source.mean_squares if task.is_squared else task.losses
-        return Fit(Linear.of(put(namespace(losses).zeros_like(losses), losses.argmin(), 1)))
+        weights = put(namespace(losses).zeros_like(losses), losses.argmin(), 1)
+        return Fit(Linear.of(weights), loss=task.losses.min())
 
 
 @jax.tree_util.register_static
@@ -34,9 +35,13 @@ class Mean(Method):
 
     name: ClassVar[str] = "mean"
     gradient: ClassVar[Gradient] = "zero"
-    honours: ClassVar[frozenset[str]] = frozenset({"loss", "series", "moments"})
+    honours: ClassVar[frozenset[str]] = ORDINARY - {"max_models"} | {"score"}
 
     def fit(self, source: Source, task: Task) -> Fit:
         """Fits one problem."""
         shares = usable(source).astype(source.mean_squares.dtype)
-        return Fit(Linear.of(shares / shares.sum()))
+        weights = shares / shares.sum()
+        if not task.is_squared:
+            return Fit(Linear.of(weights))
+        scale = source.units.scale
+        return Fit(Linear.of(weights), loss=weights @ source.gram_times(weights) / scale / scale)

@@ -6,7 +6,7 @@ from typing import ClassVar
 import jax
 import numpy as np
 
-from jaxagg.methods.base import Fit, Gradient, Method, Notice, Task
+from jaxagg.methods.base import ORDINARY, Fit, Gradient, Method, Notice, Task
 from jaxagg.mixing.solvers import Limited, limit_models, solver_for
 from jaxagg.models import Linear
 from jaxagg.sources.base import Source, usable
@@ -33,12 +33,13 @@ class Convex(Method):
 
     name: ClassVar[str] = "convex"
     gradient: ClassVar[Gradient] = "optimum"
-    honours: ClassVar[frozenset[str]] = frozenset({"loss", "max_models", "series", "moments"})
+    honours: ClassVar[frozenset[str]] = ORDINARY
 
     def fit(self, source: Source, task: Task) -> Fit:
         """Fits one problem."""
         if task.max_models is not None:
             limited = fit_limited(source, task)
-            return Fit(Linear.of(limited.weights), {"path": limited.path})
+            return Fit(Linear.of(limited.weights), {"path": limited.path}, loss=limited.loss)
         solution = solver_for(source, task.loss, task.losses).convex(usable(source))
-        return Fit(Linear.of(solution.weights), {"gap": solution.gap}, {SHORT: ~solution.converged})
+        notices = {SHORT: ~solution.converged}
+        return Fit(Linear.of(solution.weights), {"gap": solution.gap}, notices, solution.loss)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxagg._arrays import Tensor, compiled, loop, namespace, put, room_for
+from jaxagg._arrays import Tensor, compiled, loop, namespace, put, room_for, segment_sum
 from jaxagg._numerics import regression_inputs, standard_promotion
 from jaxagg.mixing.objective import Objective
 from jaxagg.sources.base import NARROW, Source, usable
@@ -29,33 +29,47 @@ class GreedyPath(NamedTuple):
     losses: Array
 
 
-def _select(
-    trial_losses: Callable[[Total, Array], Array],
-    add: Callable[[Total, Array], Total],
+class _Round(NamedTuple, Generic[Total]):
+    total: Total
+    is_taken: Tensor
+    picks: Tensor
+    losses: Tensor
+    number: Tensor
+
+
+def select(
+    trial_losses: Callable[[Total, Tensor], Tensor],
+    add: Callable[[Total, Tensor], Total],
     nothing: Total,
-    is_usable: Array,
-    most: Array,
+    is_usable: Tensor,
+    most: Tensor,
     rounds: int,
 ) -> GreedyPath:
     """Picks at most `most` distinct candidates, and averages them up to the best round.
 
     `trial_losses(total, count)` is the loss of the mean with each candidate as pick number `count`.
     """
+    xp = namespace(nothing, is_usable)
+    dtype = jax.tree.leaves(nothing)[0].dtype
 
-    def step(state: tuple[Total, Array], count: Array) -> tuple[tuple[Total, Array], tuple]:
-        total, taken = state
-        is_open = is_usable & (taken | (taken.sum() < most))
-        losses = jnp.where(is_open, trial_losses(total, count), jnp.inf)
+    def step(state: _Round[Total]) -> _Round[Total]:
+        total, is_taken, picks, best, number = state
+        is_open = is_usable & (is_taken | (is_taken.sum() < most))
+        losses = xp.where(is_open, trial_losses(total, xp.asarray(number + 1, dtype)), xp.inf)
         least = losses.min()
         # Of picks that tie but for rounding, the first wins.
-        pick = jnp.argmax(losses <= least + 4 * jnp.finfo(losses.dtype).eps * jnp.abs(least))
-        return (add(total, pick), taken.at[pick].set(True)), (pick, losses[pick])
+        pick = xp.argmax(is_open & (losses <= least + 4 * xp.finfo(losses.dtype).eps * abs(least)))
+        picks = put(picks, number, pick)
+        best = put(best, number, losses[pick])
+        return _Round(add(total, pick), put(is_taken, pick, True), picks, best, number + 1)
 
-    start = (nothing, jnp.zeros_like(is_usable))
-    _, (picks, losses) = lax.scan(step, start, jnp.arange(1, rounds + 1))
-    is_kept = (jnp.arange(rounds) <= jnp.argmin(losses)).astype(losses.dtype)
-    counts = jnp.zeros(len(is_usable), losses.dtype).at[picks].add(is_kept)
-    return GreedyPath(counts / is_kept.sum(), picks, losses)
+    start = _Round(
+        nothing, xp.zeros_like(is_usable), xp.zeros(rounds, int), xp.zeros(rounds, dtype), 0
+    )
+    end = loop(lambda state: state.number < rounds, step, start)
+    is_kept = (xp.arange(rounds) <= end.losses.argmin()).astype(dtype)
+    counts = segment_sum(is_kept, end.picks, len(is_usable))
+    return GreedyPath(counts / is_kept.sum(), end.picks, end.losses)
 
 
 @partial(compiled, static=("rounds",))
@@ -65,13 +79,13 @@ def select_by_loss(
     """Greedy selection among (rows, candidates) errors, under any loss."""
 
     def trial_losses(total: Array, count: Array) -> Array:
-        means = (total[:, None] + errors) / count.astype(errors.dtype)
-        return objective.value(means).astype(objective.y.dtype)
+        means = (total.astype(errors.dtype)[:, None] + errors) / count.astype(errors.dtype)
+        return objective.value(means).astype(total.dtype)
 
     def add(total: Array, pick: Array) -> Array:
         return total + errors[:, pick]
 
-    return _select(trial_losses, add, jnp.zeros_like(errors[:, 0]), is_usable, most, rounds)
+    return select(trial_losses, add, jnp.zeros_like(objective.y), is_usable, most, rounds)
 
 
 @partial(compiled, static=("rounds",))
@@ -85,13 +99,13 @@ def _select_by_gram(gram: Array, is_usable: Array, most: Array, rounds: int) -> 
         return square + (2 * overlap + gram.diagonal())
 
     def trial_losses(total: tuple[Array, Array], count: Array) -> Array:
-        return squares_with_each(total) / count.astype(gram.dtype) ** 2
+        return squares_with_each(total) / count**2
 
     def add(total: tuple[Array, Array], pick: Array) -> tuple[Array, Array]:
         return squares_with_each(total)[pick], total[1] + gram[pick]
 
     zeros = jnp.zeros_like(gram[0])
-    return _select(trial_losses, add, (zeros[0], zeros), is_usable, most, rounds)
+    return select(trial_losses, add, (zeros[0], zeros), is_usable, most, rounds)
 
 
 def _select_among(source: Source, columns: Tensor, most: Tensor, rounds: int) -> GreedyPath:

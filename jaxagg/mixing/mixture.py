@@ -31,31 +31,35 @@ SAMPLE_LIMITS = (4096, 32_768)
 MOST_LOST = 0.9  # Of a row's likelihood in one step, since a step can then only double it back.
 
 
+def _gram(sample: Tensor, excess: Tensor, ridge: Tensor) -> Tensor:
+    """The matrix whose quadratic form is twice the model, for weights that sum to 1."""
+    identity = namespace(sample).eye(len(excess), dtype=excess.dtype)
+    return sample.T @ sample + ridge * identity - excess - excess[:, None]
+
+
 @dataclass(frozen=True)
 class _Model:
     """Twice the quadratic model, plus 1, as the `Moments` of a least-squares problem."""
 
     sample: Tensor  # (rows, candidates): E, scaled so that G = sample' sample.
     excess: Tensor  # g
-    is_usable: Tensor
+    ridge: Tensor
     mean_squares: Tensor
 
     @classmethod
-    def of(cls, sample: Tensor, excess: Tensor, is_usable: Tensor) -> "_Model":
-        diagonal = namespace(sample).einsum("ij,ij->j", sample, sample)
-        return cls(sample, excess, is_usable, masked(diagonal - 2 * excess + 1, is_usable, np.inf))
+    def of(cls, sample: Tensor, excess: Tensor, ridge: Tensor, is_usable: Tensor) -> "_Model":
+        diagonal = namespace(sample).einsum("ij,ij->j", sample, sample) + ridge - 2 * excess + 1
+        return cls(sample, excess, ridge, masked(diagonal, is_usable, np.inf))
 
     @property
     def dtype(self) -> np.dtype:
         return self.sample.dtype
 
     def gram(self, columns: Tensor) -> Tensor:
-        sample = self.sample[:, columns]
-        excess = self.excess[columns]
-        return sample.T @ sample - excess - excess[:, None] + 1
+        return _gram(self.sample[:, columns], self.excess[columns], self.ridge) + 1
 
     def gram_times(self, weights: Tensor) -> Tensor:
-        products = self.sample @ weights.astype(self.dtype) @ self.sample
+        products = self.sample @ weights.astype(self.dtype) @ self.sample + self.ridge * weights
         return products - self.excess - self.excess @ weights + 1
 
 
@@ -76,23 +80,25 @@ def _sampled_rows(likelihoods: Likelihoods, mixed: Tensor) -> tuple[Tensor, Tens
     return drawn, xp.where(is_real, likelihoods.weight[drawn] / chance[drawn], 0)
 
 
-def _newton_target(likelihoods: Likelihoods, mixed: Tensor, excess: Tensor) -> Tensor:
+def _newton_target(
+    likelihoods: Likelihoods, mixed: Tensor, excess: Tensor, ridge: Tensor
+) -> Tensor:
     """The minimum of the quadratic model on the simplex."""
     rows, weight = _sampled_rows(likelihoods, mixed)
     sample = likelihoods.at(rows)
     sample -= mixed[rows, None].astype(sample.dtype)
     sample *= (weight**0.5 / mixed[rows])[:, None].astype(sample.dtype)
     if len(excess) > LARGEST_SET:
-        solution, _ = solve_convex(_Model.of(sample, excess, likelihoods.usable))
+        solution, _ = solve_convex(_Model.of(sample, excess, ridge, likelihoods.usable))
     else:
-        gram = sample.T @ sample - excess - excess[:, None]
-        solution = least_mean_square(gram, likelihoods.usable)
+        solution = least_mean_square(_gram(sample, excess, ridge), likelihoods.usable)
     weights = solution.weights.astype(excess.dtype)
     return weights / weights.sum()
 
 
-def _step_length(change: Tensor, weight: Tensor, slope: Tensor) -> Tensor:
-    """How far to go along relative changes of the rows' likelihoods, whose mean is `slope`.
+def _step_length(change: Tensor, weight: Tensor, slope: Tensor, bend: Tensor) -> Tensor:
+    """How far to go along relative changes of the rows' likelihoods, given the gain's `slope` and
+    the ridge's curvature.
 
     It halves the longest safe step until the gain is a tenth of what the slope promises.
     """
@@ -100,6 +106,7 @@ def _step_length(change: Tensor, weight: Tensor, slope: Tensor) -> Tensor:
 
     def is_too_long(length: Tensor) -> Tensor:
         lost_to_curvature = weight @ (length * change - xp.log1p(length * change))
+        lost_to_curvature += bend * length**2 / 2
         return (lost_to_curvature > 0.9 * length * slope) & (length > 0)
 
     def halve(length: Tensor) -> Tensor:
@@ -117,24 +124,31 @@ class _Point(NamedTuple):
     steps: Tensor
 
 
-def solve_mixture(likelihoods: Likelihoods) -> Solution:
-    """Minimises -mean(log(L w)) on the simplex. No likelihood may be much above 1."""
+def solve_mixture(likelihoods: Likelihoods, ridge: Tensor = 0.0) -> Solution:
+    """Minimises -mean(log(L w)) + ridge |w|^2 / 2 on the simplex. The loss leaves out the ridge.
+
+    No likelihood may be much above 1.
+    """
     weight = likelihoods.weight
     xp = namespace(weight, likelihoods.usable)
     eps = float(np.finfo(likelihoods.matrix.dtype).eps)
 
+    def gradient_at(point: _Point) -> Tensor:
+        return ridge * point.weights - point.excess
+
     def gap_at(point: _Point) -> Tensor:
-        return optimality_gap(point.weights, -point.excess / 2, likelihoods.usable)
+        return optimality_gap(point.weights, gradient_at(point) / 2, likelihoods.usable)
 
     def unfinished(point: _Point) -> Tensor:
         is_short = gap_at(point) > max(LEAST_GAP, 100 * eps)
         return is_short & (point.length > 0) & (point.steps < MAX_STEPS)
 
     def step(point: _Point) -> _Point:
-        target = _newton_target(likelihoods, point.mixed, point.excess)
+        target = _newton_target(likelihoods, point.mixed, point.excess, ridge)
         at_target = likelihoods.mixed(target)
-        slope = point.excess @ (target - point.weights)
-        length = _step_length((at_target - point.mixed) / point.mixed, weight, slope)
+        move = target - point.weights
+        change = (at_target - point.mixed) / point.mixed
+        length = _step_length(change, weight, -gradient_at(point) @ move, ridge * (move @ move))
         weights = (1 - length) * point.weights + length * target
         mixed = (1 - length) * point.mixed + length * at_target
         return _Point(weights, mixed, likelihoods.mean_excess(mixed), length, point.steps + 1)

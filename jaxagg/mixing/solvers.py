@@ -6,14 +6,16 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from jaxagg._arrays import Tensor, map_items, masked, namespace, put, running_minimum
-from jaxagg.losses import Loss, Squared
+from jaxagg.losses import Log, Loss, Squared
 from jaxagg.mixing.convex import solve_convex
 from jaxagg.mixing.greedy import GreedyPath, select_by_loss, select_greedily
 from jaxagg.mixing.newton import Minimum, minimise
 from jaxagg.mixing.objective import Objective, Quadratic, quadratic_model
+from jaxagg.mixing.searches import LikelihoodSolver
 from jaxagg.mixing.simplex import Solution, least_mean_square
 from jaxagg.mixing.subsets import best_subsets
 from jaxagg.sources.base import NARROW, Source, usable
+from jaxagg.sources.chances import Chances
 from jaxagg.sources.rows import Rows, Target
 
 MAX_SEARCHED = 32  # The largest size that swaps are searched for.
@@ -127,6 +129,9 @@ def solver_for(source: Source, loss: Loss, losses: Tensor) -> Solver:
     """The solver for this loss. Any but squared error needs the rows."""
     if isinstance(loss, Squared):
         return SquaredSolver(source)
+    if isinstance(loss, Log):
+        assert isinstance(source, Chances)
+        return LikelihoodSolver(source)
     assert isinstance(source, Rows)
     return LossSolver.of(source, loss, losses)
 
@@ -135,6 +140,7 @@ class Limited(NamedTuple):
     """The best blend found of a few candidates, and the least loss of each size from 1."""
 
     weights: Tensor
+    loss: Tensor
     path: Tensor
 
 
@@ -163,9 +169,10 @@ def limit_models(solver: Solver, is_open: Tensor, most: int) -> Limited:
     by_size = xp.arange(2 * sizes).reshape(2, sizes).T.ravel()
     weights = found.weights[by_size[found.loss[by_size].argmin()]]
     if min(most, len(everyone)) == sizes:
-        return Limited(weights, path)
+        return Limited(weights, path[-1], path)
 
     # Beyond the search, the largest weights of the unlimited blend are kept.
     unlimited = solver.convex(is_open).weights
     largest = solver.convex((xp.argsort(xp.argsort(-unlimited)) < most) & (unlimited > 0))
-    return Limited(xp.where(largest.loss < path[-1], largest.weights, weights), path)
+    weights = xp.where(largest.loss < path[-1], largest.weights, weights)
+    return Limited(weights, xp.minimum(largest.loss, path[-1]), path)

@@ -105,7 +105,7 @@ class Guarded(NamedTuple):
         least_reach = masked(reach, is_used, xp.inf).min((-2, -1), initial=xp.inf)
         return when((highest - lowest > least_reach).any(), clipped, predictions)
 
-    def _confine(self, blend: Tensor, predictions: Tensor) -> Tensor:
+    def confine(self, blend: Tensor, predictions: Tensor) -> Tensor:
         """Keeps to the natural range, or to the row's own candidates where they leave it."""
         xp = namespace(blend)
         low = self.guard.low[..., None]
@@ -120,7 +120,7 @@ class Guarded(NamedTuple):
     def __call__(self, predictions: Tensor, series: Tensor | None = None) -> Tensor:
         """(..., rows)."""
         predictions = self.clip(predictions, series)
-        return self._confine(self.model(predictions, series), predictions)
+        return self.confine(self.model(predictions, series), predictions)
 
     def take(self, columns: Tensor) -> "Guarded":
         """The model for just these columns."""

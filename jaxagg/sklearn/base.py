@@ -2,7 +2,7 @@
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
-from typing import ClassVar, NamedTuple, Self, TypeAlias
+from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxagg._devices import refuse_tracers
 from jaxagg._tables import check_paired, index_of
-from jaxagg.combining import Blend, LocalBlend
+from jaxagg.combining import Blend, LocalBlend, ProbabilityBlend
+from jaxagg.combining.request import LossLike
+from jaxagg.methods import Method
 from jaxagg.sklearn.learners import (
     Learner,
     active_learners,
@@ -25,10 +27,10 @@ from jaxagg.sklearn.learners import (
 )
 from jaxagg.sklearn.routing import route
 from jaxagg.sklearn.rows import Rows, count_rows
-from jaxagg.sklearn.splits import HeldOut, held_out, is_prefit, plan_splits
-from jaxagg.sklearn.training import Trained, Trainer
+from jaxagg.sklearn.splits import HeldOut, Splitters, held_out, is_prefit, plan_splits
+from jaxagg.sklearn.training import Respond, Trained, Trainer
 
-FittedBlend: TypeAlias = Blend | LocalBlend
+FittedBlend = TypeVar("FittedBlend", bound=Blend | LocalBlend | ProbabilityBlend)
 
 _WEIGHTS_ARE_NOT_COUNTS = (
     'Methods that split or count rows, such as "auto" and "local", treat a weighted row as one '
@@ -62,24 +64,42 @@ def _read_weights(sample_weight: ArrayLike, rows: int) -> np.ndarray:
     return weights
 
 
-class Aggregator(MetaEstimatorMixin, BaseEstimator, metaclass=ABCMeta):
+class Aggregator(MetaEstimatorMixin, BaseEstimator, Generic[FittedBlend], metaclass=ABCMeta):
     """Trains learners on splits, blends their held-out predictions, and refits those with weight.
 
-    A subclass takes the parameters below in its `__init__`, and says what its learners predict
-    and how that is blended.
+    A subclass gives the parameters their defaults, and says what its learners predict and how that
+    is blended.
     """
 
-    estimators: object
-    cv: object
-    n_jobs: int | None
-    shuffles: int
-    refit: bool
-    progress: bool
-    seed: int
+    _splitters: ClassVar[Splitters] = Splitters()
 
     # The blend and the score use these whatever the learners request.
     __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
     __metadata_request__score: ClassVar = {"sample_weight": True}
+
+    def __init__(
+        self,
+        estimators: object,
+        method: str | Method,
+        cv: object,
+        max_models: int | None,
+        n_jobs: int | None,
+        loss: LossLike,
+        shuffles: int,
+        refit: bool,
+        progress: bool,
+        seed: int,
+    ) -> None:
+        self.estimators = estimators
+        self.method = method
+        self.cv = cv
+        self.max_models = max_models
+        self.n_jobs = n_jobs
+        self.loss = loss
+        self.shuffles = shuffles
+        self.refit = refit
+        self.progress = progress
+        self.seed = seed
 
     @abstractmethod
     def _check_settings(self, learners: dict[str, Learner]) -> None:
@@ -87,12 +107,12 @@ class Aggregator(MetaEstimatorMixin, BaseEstimator, metaclass=ABCMeta):
 
     @abstractmethod
     def _read_target(self, y: ArrayLike) -> np.ndarray:
-        """The (rows,) target that the learners and the blend are given."""
+        """The (rows,) target that the learners and the blend are given. It may note `classes_`."""
 
-    @staticmethod
+    @property
     @abstractmethod
-    def _respond(model: Learner, X: Rows) -> np.ndarray:
-        """What a fitted model gives the blend, with rows first."""
+    def _respond(self) -> Respond:
+        """The function that asks a fitted model for what it gives the blend, with rows first."""
 
     @abstractmethod
     def _combine(
@@ -168,7 +188,9 @@ class Aggregator(MetaEstimatorMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _cross_validate(self, trainer: Trainer, groups: ArrayLike | None) -> list[_Stage]:
         """Trains every learner on every split, all at once, and sorts the results by blend."""
-        plans = plan_splits(self.cv, trainer.X, trainer.y, groups, self.shuffles, self.seed)
+        plans = plan_splits(
+            self.cv, trainer.X, trainer.y, groups, self.shuffles, self.seed, self._splitters
+        )
         splits = [split for plan in plans for split in plan]
         trained = trainer.train(list(trainer.learners), splits, keep_models=not self.refit)
         stages = []
@@ -204,7 +226,9 @@ class Aggregator(MetaEstimatorMixin, BaseEstimator, metaclass=ABCMeta):
     def _mean_weights(self, stages: list[_Stage], names: list[str]) -> dict[str, object]:
         """Each learner's weight, over rows and blends: a number, or one for each level."""
         by_blend = [
-            np.mean(blend.weights_at(stage.table(names)), axis=-2)
+            blend.weights_at(stage.table(names)).mean(axis=-2)
+            if isinstance(blend, LocalBlend)
+            else blend.weights
             for blend, stage in zip(self.blends_, stages, strict=True)
         ]
         weights = np.mean(by_blend, axis=0).T

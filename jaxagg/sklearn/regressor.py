@@ -6,14 +6,14 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score, r2_score
 from sklearn.utils import check_array, column_or_1d
 
-from jaxagg import losses, methods
-from jaxagg.combining import combine
-from jaxagg.combining.request import LossLike
+from jaxagg.combining import Blend, LocalBlend, combine
+from jaxagg.combining.request import LossLike, check_request
 from jaxagg.methods import Method
-from jaxagg.sklearn.base import Aggregator, FittedBlend
+from jaxagg.sklearn.base import Aggregator
 from jaxagg.sklearn.learners import Learner, has_method, tags_of
 from jaxagg.sklearn.rows import Rows
 from jaxagg.sklearn.splits import HeldOut
+from jaxagg.sklearn.training import Respond
 
 
 def _is_regressor(learner: Learner) -> bool:
@@ -25,7 +25,11 @@ def _is_regressor(learner: Learner) -> bool:
     return has_method(learner, "predict") and not predicts_classes
 
 
-class AggregatingRegressor(RegressorMixin, Aggregator):
+def _predictions(model: Learner, X: Rows) -> np.ndarray:
+    return np.asarray(model.predict(X), float).ravel()
+
+
+class AggregatingRegressor(RegressorMixin, Aggregator[Blend | LocalBlend]):
     """Blends regressors by `jaxagg.combine` on their out-of-fold predictions.
 
     Only learners with non-zero weight are refitted and called. One that fails gets a warning and
@@ -65,38 +69,31 @@ class AggregatingRegressor(RegressorMixin, Aggregator):
         progress: bool = True,
         seed: int = 0,
     ) -> None:
-        self.estimators = estimators
-        self.method = method
-        self.cv = cv
-        self.max_models = max_models
-        self.n_jobs = n_jobs
-        self.loss = loss
-        self.shuffles = shuffles
-        self.refit = refit
-        self.progress = progress
-        self.seed = seed
+        super().__init__(
+            estimators, method, cv, max_models, n_jobs, loss, shuffles, refit, progress, seed
+        )
 
     def _check_settings(self, learners: dict[str, Learner]) -> None:
         for name, learner in learners.items():
             if not _is_regressor(learner):
                 raise ValueError(
                     f"Learner {name!r} should be a regressor, but is {learner!r}. Only predictions "
-                    'of a number can be averaged: replace it, or set it to "drop".'
+                    'of a number can be averaged: replace it, or set it to "drop". For classes, '
+                    "use AggregatingClassifier."
                 )
-        methods.resolve(self.method)
-        losses.resolve(self.loss)
+        check_request(self.method, self.loss, self.max_models, "raise", self.seed)
 
     def _read_target(self, y: ArrayLike) -> np.ndarray:
         target = check_array(y, ensure_2d=False, dtype=float, input_name="y")
         return column_or_1d(target, warn=True)
 
-    @staticmethod
-    def _respond(model: Learner, X: Rows) -> np.ndarray:
-        return np.asarray(model.predict(X), float).ravel()
+    @property
+    def _respond(self) -> Respond:
+        return _predictions
 
     def _combine(
         self, table: dict[str, np.ndarray], y: np.ndarray, weights: np.ndarray | None, held: HeldOut
-    ) -> FittedBlend:
+    ) -> Blend | LocalBlend:
         return combine(
             table,
             y,

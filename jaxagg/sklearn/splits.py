@@ -4,7 +4,16 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, GroupShuffleSplit, KFold, ShuffleSplit, check_cv
+from sklearn.model_selection import (
+    GroupKFold,
+    GroupShuffleSplit,
+    KFold,
+    ShuffleSplit,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    StratifiedShuffleSplit,
+    check_cv,
+)
 
 
 class Split(NamedTuple):
@@ -22,6 +31,18 @@ class HeldOut(NamedTuple):
     time: np.ndarray | None
 
 
+class Splitters(NamedTuple):
+    """What makes folds and halves, without groups and with them."""
+
+    folds: type = KFold
+    group_folds: type = GroupKFold
+    halves: type = ShuffleSplit
+    group_halves: type = GroupShuffleSplit
+
+
+STRATIFIED = Splitters(StratifiedKFold, StratifiedGroupKFold, StratifiedShuffleSplit)
+
+
 def is_prefit(cv: object) -> bool:
     """Whether the learners were fitted on other data."""
     return isinstance(cv, str) and cv == "prefit"
@@ -32,17 +53,23 @@ def _as_splits(pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> list[Split]:
 
 
 def plan_splits(
-    cv: object, X: object, y: np.ndarray, groups: object, shuffles: int, seed: int
+    cv: object,
+    X: object,
+    y: np.ndarray,
+    groups: object,
+    shuffles: int,
+    seed: int,
+    splitters: Splitters,
 ) -> list[list[Split]]:
     """For each blend, the splits whose held-out rows it is fitted on."""
     if is_prefit(cv):
         return [[Split(None, np.arange(len(y)))]]
     if isinstance(cv, str) and cv == "paper":
-        halving = ShuffleSplit if groups is None else GroupShuffleSplit
+        halving = splitters.halves if groups is None else splitters.group_halves
         halves = halving(shuffles, test_size=0.5, random_state=seed)
         return [[split] for split in _as_splits(halves.split(X, y, groups))]
     if isinstance(cv, int | np.integer):
-        folding = KFold if groups is None else GroupKFold
+        folding = splitters.folds if groups is None else splitters.group_folds
         cv = folding(cv, shuffle=True, random_state=seed)
     return [_as_splits(check_cv(cv).split(X, y, groups))]
 

@@ -236,6 +236,14 @@ class HostMatrix:
         values = self.values[index]
         return values.astype(np.result_type(values.dtype, np.float32), copy=False)
 
+    def columns(self, first: Tensor, count: int) -> np.ndarray:
+        """The predictions of a few neighbouring columns, as floats."""
+        return self.rows((slice(None), slice(first, first + count)))
+
+    def holding(self, values: np.ndarray) -> "HostMatrix":
+        """A matrix of the same kind, with these values."""
+        return HostMatrix(values, self.origin)
+
     def _columns(self, columns: np.ndarray) -> np.ndarray:
         if self.by_column:
             return self.values.T[columns].T

@@ -30,10 +30,11 @@ def _excess(tile: Tile, floor: Array, mixed: Array, factor: Array) -> Array:
     return contract(factor.astype(excess.dtype), excess, 0, tile.axis)
 
 
-def _log_losses(tile: Tile, floor: Array, weight: Array) -> Array:
+def _log_losses(tile: Tile, floor: Array, count: Array, total: Array, weight: Array) -> Array:
     # A mean of logs needs no more than float32, in which they are several times faster.
-    logs = jnp.log(_likelihoods(tile, floor).astype(jnp.float32))
-    return -contract(weight.astype(logs.dtype), logs, 0, tile.axis)
+    likelihoods = _likelihoods(tile, floor).astype(jnp.float32)
+    means = (likelihoods + tile.by_row(total.astype(jnp.float32))) / count.astype(jnp.float32)
+    return -contract(weight.astype(jnp.float32), jnp.log(means), 0, tile.axis)
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,11 @@ class Likelihoods:
         distances = masked(distances, self.terms.factor[rows, None] > 0, 0)
         return masked(distances, self.usable, 0) + self.floor.astype(values.dtype)
 
+    def column(self, candidate: Tensor) -> Tensor:
+        """(rows,): those of one usable candidate."""
+        distances = abs(self.matrix.columns(candidate, 1)[:, 0] - self.terms.y)
+        return masked(distances, self.weight > 0, 0) + self.floor
+
     def mixed(self, weights: Tensor) -> Tensor:
         """(rows,): the likelihoods of a mixture, or 1 for a row that does not count."""
         found = self.matrix.concatenate(_mixed, self.terms, self.floor, weights)
@@ -92,6 +98,13 @@ class Likelihoods:
         by_row = (mixed, self.weight / mixed)
         return self.matrix.sum(_excess, self.terms, self.floor, by_row=by_row)
 
+    def log_losses_with(self, total: Tensor, count: Tensor) -> Tensor:
+        """(candidates,): the log loss of a mean of `count` picks with each one as the last, given
+        the (rows,) total of the others' likelihoods.
+        """
+        by_row = (total, self.weight)
+        return self.matrix.sum(_log_losses, self.terms, self.floor, count, by_row=by_row)
+
     def log_losses(self) -> Tensor:
         """(candidates,): minus each one's mean log-likelihood."""
-        return self.matrix.sum(_log_losses, self.terms, self.floor, by_row=(self.weight,))
+        return self.log_losses_with(0 * self.weight, namespace(self.weight).ones_like(self.floor))

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, Self, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxagg._arrays import Tensor
 from jaxagg.sources.grams import grams_by_mask
@@ -102,6 +102,12 @@ class Matrix(Protocol):
     def rows(self, index: Tensor) -> Tensor:
         """The predictions of some rows."""
 
+    def columns(self, first: Tensor, count: int) -> Tensor:
+        """The predictions of a few neighbouring columns."""
+
+    def holding(self, values: Tensor) -> Self:
+        """A matrix of the same kind, with these values."""
+
     def take(self, columns: Tensor, last: Tensor, replaced: Tensor) -> Self:
         """Some columns. If `replaced`, the (rows,) predictions `last` take the last one's place."""
 
@@ -163,6 +169,14 @@ class DeviceMatrix:
     def rows(self, index: Tensor) -> Array:
         """The predictions of some rows."""
         return self.values[index].astype(self.dtype)
+
+    def columns(self, first: Array, count: int) -> Array:
+        """The predictions of a few neighbouring columns."""
+        return lax.dynamic_slice_in_dim(self.values, first, count, axis=1).astype(self.dtype)
+
+    def holding(self, values: Array) -> "DeviceMatrix":
+        """A matrix of the same kind, with these values."""
+        return replace(self, values=values)
 
     def take(self, columns: Array, last: Array, replaced: Array) -> "DeviceMatrix":
         """Some columns. If `replaced`, the (rows,) predictions `last` take the last one's place."""

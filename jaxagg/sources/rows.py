@@ -3,15 +3,15 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxagg._arrays import Tensor, masked, namespace, put, when, where_set
+from jaxagg._arrays import Tensor, map_at_once, masked, namespace, put, when, where_set
 from jaxagg._numerics import contract
-from jaxagg.losses import Loss
+from jaxagg.losses import Loss, Score
 from jaxagg.sources.base import NARROW, Range, Shortlist, Units, usable
 from jaxagg.sources.grams import error_gram
 from jaxagg.sources.matrix import DeviceMatrix, ErrorTerms, Matrix, Tile
@@ -122,7 +122,7 @@ class Rows:
         target = Target.of(y, jnp.ones_like(y))
         return cls.unsurveyed(DeviceMatrix(predictions, y.dtype), target, Independent()).surveyed()
 
-    def surveyed(self) -> "Rows":
+    def surveyed(self) -> Self:
         """After a pass. NaN or inf in a row that counts makes a candidate unusable."""
         xp = namespace(self.target)
         if self.matrix.shape[1] <= NARROW:
@@ -138,7 +138,7 @@ class Rows:
         """The same predictions, of another target."""
         return replace(self, target=target).surveyed()
 
-    def exclude(self, columns: Tensor) -> "Rows":
+    def exclude(self, columns: Tensor) -> Self:
         """The same rows, where the candidates of this mask can get no weight."""
         if namespace(columns) is np and not columns.any():
             return self
@@ -166,6 +166,17 @@ class Rows:
     def counted(self) -> Tensor:
         """(rows,): which ones have weight."""
         return self.target.weight > 0
+
+    @property
+    def outcomes(self) -> Tensor:
+        """(rows,): y as a `Score` takes it."""
+        return self.target.y
+
+    def column(self, candidate: Tensor) -> Tensor:
+        """(rows,): one candidate's predictions, or y where they are left out."""
+        y = self.target.y
+        values = self.filled(slice(None), self.matrix.columns(candidate, 1))[:, 0]
+        return masked(values.astype(y.dtype), self.counted & usable(self)[candidate], y)
 
     def _terms(self, factor: Tensor) -> ErrorTerms:
         gap_errors = None if self.gaps is None else self.gaps - self.target.y
@@ -211,6 +222,11 @@ class Rows:
     def mean_losses(self, loss: Loss) -> Tensor:
         """(candidates,): each one's mean loss, in the stretched y's own units."""
         y, weight, stretch, _ = self.target
+        if isinstance(loss, Score):
+            everyone = namespace(y).arange(len(self.mean_squares))
+            return map_at_once(
+                lambda j: loss.value(self.outcomes, self.column(j), weight), everyone
+            )
         terms = self._terms(self.counted * namespace(y).asarray(stretch, y.dtype))
         return self.matrix.sum(_losses, terms, loss, by_row=(y * stretch, weight))
 
@@ -277,7 +293,7 @@ class Rows:
         zeros = xp.zeros(len(wanted), y.dtype)
         return Range(y.min(), y.max()), Range(*(put(zeros, columns, end) for end in found))
 
-    def take(self, shortlist: Shortlist) -> "Rows":
+    def take(self, shortlist: Shortlist) -> Self:
         """The same rows, with the shortlist's columns as candidates."""
         if shortlist.is_everything:
             return self

@@ -8,7 +8,16 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from jaxagg._arrays import Tensor, count_before, map_items, namespace, places, segment_sum, when
+from jaxagg._arrays import (
+    Tensor,
+    count_before,
+    map_items,
+    namespace,
+    places,
+    put,
+    segment_sum,
+    when,
+)
 
 FOLDS = 10
 PERIODS = 16
@@ -39,6 +48,13 @@ def period_length(rows: Tensor) -> Tensor:
 def hashed_folds(labels: Tensor, seed: Tensor) -> Tensor:
     """The fold of each of many groups, from its label alone."""
     return (scramble(labels, seed) % FOLDS).astype(np.int32)
+
+
+def stratified(label: Tensor, counted: Tensor) -> Tensor:
+    """(rows,): places among the rows that count, taken class by class."""
+    xp = namespace(label, counted)
+    order = xp.argsort(xp.where(counted, label, np.iinfo(np.int32).max), stable=True)
+    return put(order, order, xp.arange(len(order)))
 
 
 def _shuffle_seeds(shuffles: int, seed: Tensor) -> Tensor:

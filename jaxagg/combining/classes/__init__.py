@@ -1,0 +1,1 @@
+"""What combining needs besides, when candidates give each class a chance."""
