@@ -2,23 +2,29 @@
 
 from jaxagg._tables.columns import (
     Data,
+    Key,
     as_numbers,
     as_tensor,
     check_paired,
     index_of,
+    label_keys,
     label_text,
     like,
     listed,
 )
+from jaxagg._tables.records import as_record
 from jaxagg._tables.table import Table
 
 __all__ = [
     "Data",
+    "Key",
     "Table",
     "as_numbers",
+    "as_record",
     "as_tensor",
     "check_paired",
     "index_of",
+    "label_keys",
     "label_text",
     "like",
     "listed",

@@ -1,7 +1,9 @@
 """Converts whatever holds numbers or labels into arrays."""
 
+import difflib
 import numbers
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -13,6 +15,7 @@ from jaxagg._devices import adopt, is_on_device
 
 # An array, list, dict, frame or series of any library, most of which are never imported here.
 Data: TypeAlias = Any
+Key: TypeAlias = str | tuple[str, ...]
 
 
 def listed(names: Iterable[object], most: int = 5) -> str:
@@ -21,6 +24,24 @@ def listed(names: Iterable[object], most: int = 5) -> str:
     if len(quoted) <= most:
         return ", ".join(quoted)
     return f"{', '.join(quoted[:most])} and {len(quoted) - most} more"
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """What to say after refusing a name."""
+    known = list(known)
+    by_lower = {other.lower(): other for other in known}
+    if close := difflib.get_close_matches(name.lower(), by_lower, 1):
+        return f"Did you mean {by_lower[close[0]]!r}?"
+    return f"Found {listed(known)}."
+
+
+def refuse_path(data: Data, label: str) -> None:
+    """Refuses the name of a file in place of its contents."""
+    if isinstance(data, str | bytes | os.PathLike):
+        raise TypeError(
+            f"{label} is {data!r}, not data. If that is a file, read it first, with "
+            "pandas.read_csv, polars.read_parquet or numpy.load, and pass the result."
+        )
 
 
 def wrap(data: Data) -> Data:
@@ -115,6 +136,7 @@ def _check_real(dtype: np.dtype, label: str) -> None:
 
 def as_numbers(data: Data, label: str) -> np.ndarray:
     """A real NumPy array with NaN for anything missing. Clean input is not copied."""
+    refuse_path(data, label)
     wrapped = wrap(data)
     if is_frame(wrapped):
         return frame_numbers(wrapped)
@@ -165,6 +187,13 @@ def frame_numbers(frame: Data) -> np.ndarray:
     return np.stack(columns).T
 
 
+def label_keys(labels: np.ndarray) -> list[Key]:
+    """What `Table.labels` found, as text: a tuple of it for each label of several keys."""
+    if labels.ndim == 1:
+        return list(label_text(labels))
+    return list(map(tuple, labels.tolist()))
+
+
 def label_text(labels: np.ndarray) -> list[str]:
     """Labels as text that does not depend on how they were stored: 7, 7.0 and "7" are one."""
     if labels.dtype.kind == "M":
@@ -209,3 +238,22 @@ def encode(array: np.ndarray, role: str) -> tuple[np.ndarray, np.ndarray]:
         raise TypeError(f"{role} mixes labels of different types. Use one.") from None
     codes[is_present] = list(map({x: i for i, x in enumerate(distinct)}.get, items))
     return np.fromiter(distinct, object), codes
+
+
+def encode_together(
+    parts: Sequence[tuple[np.ndarray, np.ndarray]],
+) -> tuple[np.ndarray, np.ndarray]:
+    """From what `encode` gave for each of several keys: the (labels, keys) text of the combinations
+    that occur, and each row's place among them (-1 if any key is blank).
+    """
+    is_present = np.all([codes >= 0 for _, codes in parts], axis=0)
+    places = np.zeros(is_present.sum(), int)
+    for labels, codes in parts:
+        joint = places * len(labels) + codes[is_present]
+        _, first, places = np.unique(joint, return_index=True, return_inverse=True)
+    texts = [
+        np.array(label_text(labels), object)[codes[is_present][first]] for labels, codes in parts
+    ]
+    together = np.full(is_present.shape, -1)
+    together[is_present] = places
+    return np.stack(texts, axis=1), together

@@ -1,5 +1,6 @@
 """Columns as the user holds them, and the values that go with their rows."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,11 +15,14 @@ from jaxagg._tables.columns import (
     as_numbers,
     check_paired,
     encode,
+    encode_together,
     index_of,
     is_frame,
     is_xarray,
     listed,
+    refuse_path,
     row_labels,
+    suggestion,
     wrap,
 )
 from jaxagg._tables.holders import (
@@ -30,6 +34,11 @@ from jaxagg._tables.holders import (
     XarrayHolder,
     check_shape,
 )
+
+# The ends of prediction intervals, as statsforecast and its siblings name them.
+INTERVAL_END = re.compile(r".+-(lo|hi)-\d+(\.\d+)?")
+MOST_KEYS = 16
+KEYED_ROLES = ("series", "groups")  # These may have several keys.
 
 
 def _by_name(labels: Sequence[object]) -> dict[str, object]:
@@ -65,6 +74,7 @@ class Table:
     @classmethod
     def read(cls, data: Data, convert: Convert = as_numbers) -> "Table":
         """Finds the names and the index, and converts nothing yet."""
+        refuse_path(data, "The input")
         if isinstance(data, np.ndarray) and data.dtype.names:
             data = {name: data[name] for name in data.dtype.names}
         if isinstance(data, list | tuple) and data and all(map(_has_names, data)):
@@ -113,28 +123,52 @@ class Table:
             return np.shape(self.data)[-min(self.ndim, 2)]
         return self.data.shape[-1]
 
-    def column(self, name: str, role: str) -> Data:
-        """The column that the argument `role` names."""
-        if self.keys is None:
-            raise ValueError(f"{role}={name!r} is not a column. The input has no names.")
-        if name not in self.keys:
-            raise ValueError(f"{role}={name!r} is not a column. Found {listed(self.keys)}.")
-        return self.data.column(self.keys[name])
+    def _levels(self) -> list[str]:
+        """The names of the levels of the rows' index."""
+        index = self.indexes[0] if self.indexes else self.index
+        return [name for name in getattr(index, "names", ()) if isinstance(name, str)]
 
-    def _is_list_of_names(self, value: Data) -> bool:
-        if not (self.keys and isinstance(value, list | tuple) and 0 < len(value) < 4):
-            return False
-        return all(isinstance(item, str) and item in self.keys for item in value)
+    def has(self, name: str) -> bool:
+        """Whether a column, or a level of the index, has this name."""
+        return name in (self.keys or ()) or name in self._levels()
+
+    def column(self, name: str, role: str) -> Data:
+        """The column, or the level of the index, that the argument `role` names."""
+        if self.keys is not None and name in self.keys:
+            return self.data.column(self.keys[name])
+        if name in self._levels():
+            index: Data = self.indexes[0] if self.indexes else self.index
+            return index.get_level_values(name).to_series(index=index)
+        if self.keys is None:
+            raise ValueError(
+                f"{role}={name!r} is not a column: the input has no names. Pass the values."
+            )
+        known = [*self.keys, *self._levels()]
+        raise ValueError(f"{role}={name!r} is not a column. {suggestion(name, known)}")
+
+    def named_by(self, value: Data) -> tuple[str, ...]:
+        """The names that an argument holds: none, if it holds a value for each row."""
+        if isinstance(value, str):
+            return (value,)
+        if not isinstance(value, list | tuple) or not value or not isinstance(value[0], str):
+            return ()
+        if len(value) > MOST_KEYS or not (self.keys or self._levels()):
+            return ()
+        are_names = len(value) != self.rows or all(map(self.has, value))
+        return tuple(value) if are_names else ()
 
     def names_without(self, roles: Mapping[str, Data]) -> list[str] | None:
-        """The columns that are left once the arguments that name a column have taken theirs."""
-        taken = set()
+        """The columns that are left once the arguments that name columns have taken theirs."""
+        taken: set[str] = set()
         for role, value in roles.items():
-            if isinstance(value, int) or self._is_list_of_names(value):
+            names = self.named_by(value)
+            if isinstance(value, int) or (
+                role not in KEYED_ROLES and names and names[0] is not value
+            ):
                 raise TypeError(f"{role} must be one value per row, or one column's name as text.")
-            if isinstance(value, str):
-                self.column(value, role)
-                taken.add(value)
+            for name in names:
+                self.column(name, role)
+            taken.update(names)
         if self.keys is None:
             return None
         stored = self.data.stored_index() if isinstance(self.data, FrameHolder) else []
@@ -143,6 +177,27 @@ class Table:
             for name in self.keys
             if name not in taken and name not in stored and not name.startswith("__index_level_")
         ]
+
+    def candidates(self, roles: Mapping[str, Data], chosen: Data | None = None) -> list[str] | None:
+        """The `chosen` columns, or those without a role. The ends of intervals are not taken for
+        point forecasts, unless there is nothing else.
+        """
+        names = self.names_without(roles)
+        if chosen is None:
+            return names and ([name for name in names if not INTERVAL_END.fullmatch(name)] or names)
+        if names is None:
+            raise ValueError(
+                "candidates needs named columns. For an array, pass array[:, columns]."
+            )
+        wanted = list(_by_name([chosen] if isinstance(chosen, str) else list(chosen)))
+        if not wanted:
+            raise ValueError("candidates is empty. Name at least one column.")
+        free = set(names)
+        for name in wanted:
+            if name not in free:
+                self.column(name, "candidates")
+                raise ValueError(f"candidates has {name!r}, which has another role. Leave it out.")
+        return wanted
 
     def numbers(self, names: Sequence[str] | None, label: str) -> Tensor:
         """The named columns, or the whole of a table without names. A vector is one column."""
@@ -221,8 +276,29 @@ class Table:
         """One number per row, given as values or as a column's name."""
         return self._per_row(value, shape, role, self.convert)
 
+    def _several_keys(self, value: Data, shape: tuple[int, ...]) -> Sequence[Data]:
+        """Each key's name or values, if the argument holds several."""
+        if names := self.named_by(value):
+            return names
+        if is_frame(frame := wrap(value)):
+            return [column.to_native() for column in frame.iter_columns()]
+        if getattr(value, "nlevels", 1) > 1:
+            return [value.get_level_values(k) for k in range(value.nlevels)]
+        if isinstance(value, list | tuple) and len(value) not in shape:
+            return value if value and np.ndim(value[0]) == 1 else [value]
+        if isinstance(value, list) and value and isinstance(value[0], tuple):
+            return [list(key) for key in zip(*value, strict=True)]
+        if isinstance(value, np.ndarray) and value.ndim == 2 and value.shape != shape:
+            return list(value.T) if len(value) == shape[-1] else [value]
+        return [value]
+
     def labels(
         self, value: Data, shape: tuple[int, ...], role: str
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The sorted distinct labels of the rows, and each row's place among them (-1 if blank)."""
-        return encode(self._per_row(value, shape, role, as_labels), role)
+        """The sorted distinct labels of the rows, and each row's place among them (-1 if blank).
+
+        Series and groups may have several keys. Their labels are then (labels, keys) text.
+        """
+        keys = self._several_keys(value, shape) if role in KEYED_ROLES else [value]
+        parts = [encode(self._per_row(key, shape, role, as_labels), role) for key in keys]
+        return parts[0] if len(parts) == 1 else encode_together(parts)

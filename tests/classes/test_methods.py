@@ -145,8 +145,10 @@ def test_auto_does_not_take_copies_of_a_row_for_evidence():
         combine_probabilities(chances[copies], y[copies], groups=groups)
         for groups in (copies, None)
     )
-    losses = [log_loss(y[100:], b.predict_proba(chances[100:])) for b in (grouped, naive)]
-    assert losses[0] < 1.1 * log_loss(y[100:], chances[100:].mean(axis=1)) < losses[1]
+    blends = (grouped, naive, combine_probabilities(chances[:100], y[:100]))
+    losses = [log_loss(y[100:], blend.predict_proba(chances[100:])) for blend in blends]
+    assert losses[0] == pytest.approx(losses[2], rel=0.02)
+    assert losses[1] > 1.1 * losses[2]
 
 
 def test_auto_leaves_room_for_a_first_mistake():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import jaxagg
-from jaxagg.combining import comparison
+from jaxagg.combining.holding_out import Trial
 from jaxagg.losses import Pinball
 from tests import reference
 from tests.reference import library, mse
@@ -29,15 +29,15 @@ def test_leave_one_out_matches_a_plain_loop():
 @pytest.mark.parametrize("role", ["groups", "time"])
 def test_folds_keep_groups_whole_and_never_look_ahead(role, monkeypatch):
     labels, seen = np.random.default_rng(0).integers(0, 40, 300), []
-    held_out = comparison._held_out_errors
+    predictions = Trial._predictions
 
-    def spy(inputs, request, train, test):
-        seen.append((labels[train], labels[test]))
-        return held_out(inputs, request, train, test)
+    def spy(trial, request, split):
+        seen.append((labels[split.train], labels[split.test]))
+        return predictions(trial, request, split)
 
-    monkeypatch.setattr(comparison, "_held_out_errors", spy)
-    jaxagg.compare(P, Y, "mean", **{role: labels})
-    assert len(seen) == 20
+    monkeypatch.setattr(Trial, "_predictions", spy)
+    result = jaxagg.compare(P, Y, "mean", **{role: labels})
+    assert len(seen) == 10 * len(result.losses)
     for train, test in seen:
         assert train.max() < test.min() if role == "time" else not set(train) & set(test)
 
