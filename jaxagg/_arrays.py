@@ -136,11 +136,17 @@ def put(array: Tensor, index: Tensor, values: Tensor) -> Tensor:
     return array
 
 
-def segment_sum(values: Tensor, segments: Tensor, count: int) -> Tensor:
-    """(count,): the sum of the (rows,) values in each segment."""
+def segment_sum(values: Tensor, segments: Tensor, count: int, weight: Tensor = None) -> Tensor:
+    """(count, ...): the sum of the values in each segment. A matrix's rows come with a `weight`."""
     if namespace(values, segments) is jnp:
-        return jax.ops.segment_sum(values, segments, count)
-    return np.bincount(segments, values, count).astype(values.dtype, copy=False)
+        weighted = values if weight is None else values * weight[:, None]
+        return jax.ops.segment_sum(weighted, segments, count)
+    if weight is None:
+        return np.bincount(segments, values, count).astype(values.dtype, copy=False)
+    from scipy.sparse import csc_array
+
+    starts = np.arange(len(segments) + 1, dtype=segments.dtype)
+    return csc_array((weight, segments, starts), shape=(count, len(segments))) @ values
 
 
 def segment_max(values: Tensor, segments: Tensor, count: int) -> Tensor:

@@ -65,6 +65,12 @@ def is_frame(wrapped: Data) -> bool:
     return hasattr(wrapped, "columns")
 
 
+def column_labels(data: Data) -> list[object] | None:
+    """Those of a frame, or None."""
+    wrapped = wrap(data)
+    return list(wrapped.columns) if is_frame(wrapped) else None
+
+
 def is_xarray(data: Data) -> bool:
     """Whether it is an xarray `DataArray`."""
     return hasattr(data, "dims") and hasattr(data, "indexes") and hasattr(data, "ndim")
@@ -210,7 +216,7 @@ def as_labels(data: Data, role: str) -> np.ndarray:
         )
     wrapped = wrap(data)
     is_series = wrapped is not None and not is_frame(wrapped)
-    if role == "time" and is_series:
+    if role in ("time", "cutoff") and is_series:
         import narwhals.stable.v2 as nw
 
         if nw.is_ordered_categorical(wrapped):

@@ -38,7 +38,7 @@ from jaxagg._tables.holders import (
 # The ends of prediction intervals, as statsforecast and its siblings name them.
 INTERVAL_END = re.compile(r".+-(lo|hi)-\d+(\.\d+)?")
 MOST_KEYS = 16
-KEYED_ROLES = ("series", "groups")  # These may have several keys.
+KEYED_ROLES = ("series", "groups", "ignored")  # These may have several keys.
 
 
 def _by_name(labels: Sequence[object]) -> dict[str, object]:
@@ -228,6 +228,10 @@ class Table:
         present = self.numbers(list(names[is_present]), "The input")
         return put(values, (..., np.flatnonzero(is_present)), present)
 
+    def _without(self, known: Sequence[str]) -> list[str] | None:
+        names = self.names_without({})
+        return names and [name for name in names if name not in known]
+
     def match(
         self,
         names: Sequence[str],
@@ -247,7 +251,7 @@ class Table:
             values = self._match_names([names[j] for j in used], optional, {*names, *known})
             width = len(used)
         else:
-            values = self.numbers(self.names_without({}), "The input")
+            values = self.numbers(self._without(known), "The input")
             width = len(names)
         if values.ndim < 2 or (*values.shape[:-2], values.shape[-1]) != (*problems, width):
             shape = ", ".join(map(str, [*problems, "rows", len(names)]))

@@ -1,22 +1,31 @@
 """The results of `combine`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from jaxagg._arrays import Tensor, namespace, put
-from jaxagg._tables import Data, Table, as_tensor, label_text
+from jaxagg._devices import is_traced
+from jaxagg._tables import Data, Key, Table, as_record, as_tensor
 from jaxagg.combining import predicting
 from jaxagg.combining.classes.blend import ProbabilityBlend
+from jaxagg.combining.inputs import Columns, read_weights
+from jaxagg.combining.layouts import in_level_order, table_of_targets
+from jaxagg.combining.membership import FittedSeries
 from jaxagg.combining.result import Fitted, Labels, as_number
 from jaxagg.models import (
     Bounded,
+    BySeries,
     GapFilled,
     Guard,
     Guarded,
+    Linear,
+    Membership,
     Model,
+    Trimmed,
     Variation,
     Varying,
     WithOffsets,
@@ -27,11 +36,14 @@ from jaxagg.models import (
 
 
 class Offsets(NamedTuple):
-    """Each series' label as text, its offset, and the name of the column that held the labels."""
+    """Each series' label as text, its offset, and the name of the column that held the labels.
 
-    labels: tuple[str, ...]
+    With several keys, each label and the column are tuples.
+    """
+
+    labels: tuple[Key, ...]
     values: Tensor  # (series,), or (levels, series).
-    column: str | None
+    column: Key | None
 
 
 class BaseBlend(Fitted):
@@ -64,9 +76,17 @@ class BaseBlend(Fitted):
     def offsets(self) -> Offsets | None:
         """With `series`, what is added for each one."""
         layer = find(self.model, WithOffsets)
-        return layer and Offsets(
-            self.labels.series or (), layer.offsets, self.labels.columns.series
-        )
+        if layer is None:
+            return None
+        columns = self.labels.columns.series
+        column = columns[0] if len(columns) == 1 else columns or None
+        return Offsets(self.labels.series or (), layer.offsets, column)
+
+    def _table(self, predictions: Data) -> Table:
+        targets = self.labels.columns.targets
+        if targets is not None and not hasattr(predictions, "shape"):
+            return table_of_targets(predictions, targets)
+        return Table.read(in_level_order(predictions, self.labels.levels), as_tensor)
 
     def _read(self, table: Table) -> tuple[Tensor, Tensor]:
         """The values, and the index of the columns that the model reads."""
@@ -81,31 +101,26 @@ class BaseBlend(Fitted):
             self.names, self.named, narrowed.columns, problems, narrowed.is_optional, known
         )
 
-    def _series_codes(self, table: Table, series: Data) -> np.ndarray | None:
-        """Each row's place among the series that were fitted, or -1 for a new one."""
-        if self.labels.series is None:
-            if series is not None:
-                raise ValueError(
-                    "This blend was fitted without series. Leave it out, or fit again."
-                )
-            return None
-        if series is None:
-            series = self.labels.columns.series
-            if series not in (table.keys or ()):
-                raise ValueError(
-                    "This blend was fitted with series, so predict needs series= too. A label that "
-                    "it has not seen gets the pooled blend."
-                )
-        shape = table.data.shape if isinstance(series, str) and table.keys else (table.rows,)
-        labels, codes = table.labels(series, shape, "series")
-        codes = np.atleast_2d(codes)[0]
-        if (codes < 0).any():
-            raise ValueError(f"series is blank at row {codes.argmin()}. Fix or drop that row.")
-        known = {label: i for i, label in enumerate(self.labels.series)}
-        return np.array([known.get(text, -1) for text in label_text(labels)], np.int32)[codes]
+    @cached_property
+    def _series(self) -> FittedSeries | None:
+        labels = self.labels.series
+        return None if labels is None else FittedSeries(labels, self.labels.columns.series)
+
+    def _membership(self, table: Table, series: Data) -> Membership | None:
+        if self._series is not None:
+            return self._series.of_rows(table, series)
+        if series is not None:
+            raise ValueError("This blend was fitted without series. Leave it out, or fit again.")
+        return None
+
+    def _predict_record(self, record: dict[object, Data], series: Data, guard: bool) -> Tensor:
+        names = series if isinstance(series, list) else [series]
+        if series is not None and not all(name in record for name in names):
+            series = [tuple(series) if isinstance(series, list) else series]
+        return as_number(self.predict(record, series=series, guard=guard)[0])
 
     def predict(self, predictions: Data, *, series: Data = None, guard: bool = True) -> Tensor:
-        """Blends (rows, candidates) into (rows,), or (rows, levels) for several quantiles.
+        """Blends (rows, candidates) into (rows,), or (rows, levels) or (rows, targets).
 
         A JAX array gives a JAX array on the same devices, and anything else float64 NumPy. It works
         under `jit`, `vmap` and `grad`.
@@ -113,23 +128,32 @@ class BaseBlend(Fitted):
         Args:
             predictions: as in fitting. A frame's columns are matched by name if the blend has
                 names. Columns that are not `used` may hold anything, or be absent from a frame.
+                One record, as a dict of numbers or a Series, gives one row's answer.
             series: each row's series, or its column's name. A new series gets the pooled blend.
             guard: whether to clip wild candidates and keep to y's range, if the blend has a guard.
         """
-        table = Table.read(predictions, as_tensor)
-        codes = self._series_codes(table, series)
+        if (record := as_record(predictions, self.names)) is not None:
+            return self._predict_record(record, series, guard)
+        table = self._table(predictions)
+        members = self._membership(table, series)
         narrowed = self._narrowed
         if not guard:
             unguarded = replace_layer(narrowed.model, Guarded, lambda layer: layer.model)
             narrowed = narrowed._replace(model=unguarded)
-        blend = narrowed.answer(predicting.blended, *self._read(table), codes)[..., 0]
+        blend = narrowed.answer(predicting.blended, *self._read(table), members)[..., 0]
         if self.labels.levels is not None:
             # Sorting crossed quantiles never raises their total pinball loss.
             blend = namespace(blend).sort(blend.mT)
+        elif self.labels.columns.targets is not None:
+            blend = blend.mT
         return predicting.as_given(blend, predictions)
 
     def predict_batches(
-        self, batches: Iterable[Data], *, series: str | None = None, guard: bool = True
+        self,
+        batches: Iterable[Data],
+        *,
+        series: str | Sequence[str] | None = None,
+        guard: bool = True,
     ) -> Iterator[Tensor]:
         """`predict` on each batch of predictions in turn."""
         for number, batch in enumerate(batches):
@@ -143,6 +167,24 @@ class BaseBlend(Fitted):
 class Blend(BaseBlend):
     """Constant weights: on ordinary, complete rows, `predict(P)` is `P @ weights + intercept`."""
 
+    @classmethod
+    def from_weights(cls, weights: Data, intercept: float = 0.0) -> "Blend":
+        """A blend of weights that you already have: a dict or Series by name, or a vector.
+
+        >>> Blend.from_weights({"a": 0.75, "b": 0.25}).predict({"a": 4, "b": 8})
+        5.0
+        """
+        names, values = read_weights(weights)
+        shift = as_tensor(intercept, "intercept")
+        if shift.ndim or not (is_traced(shift) or np.isfinite(shift)):
+            raise ValueError(f"intercept must be one finite number, not {intercept!r}.")
+        columns = Columns(names or tuple(map(str, range(len(values)))), named=bool(names))
+        unknown = np.full(len(values), np.nan)
+        labels = Labels(columns, method="given weights", loss="none", metric="loss")
+        blend = make_blend(Linear(values, shift), unknown, unknown[0], {}, labels)
+        assert isinstance(blend, Blend)
+        return blend
+
     @property
     def weights(self) -> Tensor:
         """(candidates,)."""
@@ -153,9 +195,9 @@ class Blend(BaseBlend):
         """A number."""
         return as_number(core(self.model).intercept)
 
-    def weights_at(self, predictions: Data) -> Tensor:
+    def weights_at(self, predictions: Data, *, series: Data = None) -> Tensor:
         """(rows, candidates): the same weights for every row, as `LocalBlend` would give them."""
-        values, _ = self._read(Table.read(predictions, as_tensor))
+        values, _ = self._read(self._table(predictions))
         xp = namespace(values, self.weights)
         return predicting.as_given(
             xp.repeat(self.weights[..., None, :], values.shape[-2], -2), predictions
@@ -170,7 +212,7 @@ class LocalBlend(BaseBlend):
 
     @property
     def base_weights(self) -> Tensor:
-        """(candidates,): the constant blend that `variation` departs from."""
+        """(candidates,): the constant blend that each row's weights depart from."""
         return core(self.model).weights
 
     @property
@@ -179,25 +221,33 @@ class LocalBlend(BaseBlend):
         return as_number(core(self.model).intercept)
 
     @property
-    def variation(self) -> Variation:
-        """How the weights depart from the constant ones."""
+    def variation(self) -> Variation | None:
+        """For "local" without `series`, how the weights depend on the predictions."""
         layer = find(self.model, Varying)
-        assert layer is not None
-        return layer.variation
+        return layer and layer.variation
 
-    def _coefficients(self, predictions: Data) -> Tensor:
-        table = Table.read(predictions, as_tensor)
-        return self._narrowed.answer(predicting.coefficients, *self._read(table), None)
+    @property
+    def series_weights(self) -> dict[Key, Tensor]:
+        """For "local" with `series`, each one's (candidates,) weights, by its label as text."""
+        layer = find(self.model, BySeries)
+        if layer is None:
+            raise AttributeError('Only "local" with series= has weights for each series.')
+        return dict(zip(self.labels.series or (), self.base_weights + layer.changes, strict=True))
 
-    def weights_at(self, predictions: Data) -> Tensor:
+    def _coefficients(self, predictions: Data, series: Data) -> Tensor:
+        table = self._table(predictions)
+        members = self._membership(table, series)
+        return self._narrowed.answer(predicting.coefficients, *self._read(table), members)
+
+    def weights_at(self, predictions: Data, *, series: Data = None) -> Tensor:
         """(rows, candidates): each row's weights."""
-        found = self._coefficients(predictions)[..., :-1]
+        found = self._coefficients(predictions, series)[..., :-1]
         zeros = namespace(found).zeros((*found.shape[:-1], len(self.names)), found.dtype)
         return predicting.as_given(put(zeros, (..., self._narrowed.columns), found), predictions)
 
-    def intercept_at(self, predictions: Data) -> Tensor:
+    def intercept_at(self, predictions: Data, *, series: Data = None) -> Tensor:
         """(rows,): each row's intercept."""
-        return predicting.as_given(self._coefficients(predictions)[..., -1], predictions)
+        return predicting.as_given(self._coefficients(predictions, series)[..., -1], predictions)
 
 
 def _frozen(values: Tensor) -> Tensor:
@@ -216,6 +266,6 @@ def make_blend(
     kind: type[Fitted] = Blend
     if labels.classes is not None:
         kind = ProbabilityBlend
-    elif find(model, Varying) is not None:
+    elif any(find(model, layer) for layer in (Varying, BySeries, Trimmed)):
         kind = LocalBlend
     return kind.tree_unflatten(labels, jax.tree.map(_frozen, (model, losses, score, dict(details))))

@@ -1,27 +1,28 @@
 """Whether combining helps, by cross-validation."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 import jax
 import numpy as np
 
-from jaxagg import _host, losses
+from jaxagg import _host
 from jaxagg._devices import refuse_tracers
 from jaxagg._display import Displayed, Listing
 from jaxagg._tables import Data
-from jaxagg.combining.classes.reading import read_chances
+from jaxagg.combining.call import Call
 from jaxagg.combining.front import fit_blend
 from jaxagg.combining.holding_out import HeldOut, Trial
-from jaxagg.combining.inputs import Roles, read_inputs
-from jaxagg.combining.request import LossLike, MethodLike, check_request, is_about_classes
+from jaxagg.combining.request import LossLike, MethodLike
+from jaxagg.combining.roles import Roles
 from jaxagg.methods import resolve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BASELINES = ("best", "mean")
+SIMPLE_RULES = ("median", "trimmed_mean")  # Also baselines, for numbers.
 STATIC = {"static": True}
 
 
@@ -115,16 +116,20 @@ def compare(
     folds: int = 10,
     repeats: int = 1,
     loss: LossLike = "squared",
+    candidates: Sequence[str] | None = None,
     sample_weight: Data = None,
     groups: Data = None,
     time: Data = None,
+    cutoff: Data = None,
     series: Data = None,
     max_models: int | None = None,
     missing: Literal["raise", "skip"] = "raise",
     classes: Data = None,
     seed: int = 0,
 ) -> Comparison:
-    """Cross-validates each method, beside the best single candidate and the mean.
+    """Cross-validates each method, beside the best single candidate and the simple rules.
+
+    Those are the mean, and for numbers the median and the trimmed mean too.
 
     Args:
         predictions, y: as for `combine`, for one problem. With `classes`, or a loss of "log",
@@ -133,8 +138,8 @@ def compare(
         folds: the most. With `time`, each is predicted from earlier rows only, once there are
             enough. With several `series` and neither `time` nor `groups`, series are held out.
         repeats: how many random divisions into folds to average.
-        loss, sample_weight, groups, time, series, max_models, missing, seed: as for `combine`.
-            `max_models` does not bind the baselines.
+        loss, candidates, sample_weight, groups, time, cutoff, series, max_models, missing, seed:
+            as for `combine`. `max_models` does not bind the baselines.
     """
     refuse_tracers(
         "compare",
@@ -146,19 +151,18 @@ def compare(
     )
     _host.check_count("folds", folds, 2, 1000)
     _host.check_count("repeats", repeats, 1, 1000)
-    has_classes = classes is not None or is_about_classes(loss)
-    roles = Roles(y, sample_weight, groups, time, series)
-    requests = {}
-    for label, method in (_labelled(methods) | {name: name for name in BASELINES}).items():
-        limit = None if method in BASELINES else max_models
-        requests[label] = check_request(
-            method, loss, limit, missing, seed, series is not None, has_classes
-        )
+    chosen = _labelled(methods)
+    roles = Roles(y, sample_weight, groups, time, series, cutoff)
+    call = Call(predictions, roles, loss, candidates, max_models, missing, seed, classes)
+    call = call.of_either(*chosen.values())
+    baselines = BASELINES if call.has_classes else BASELINES + SIMPLE_RULES
+    unlimited = replace(call, max_models=None)
+    requests = {
+        label: (unlimited if method in baselines else call).request(method)
+        for label, method in (chosen | {name: name for name in baselines}).items()
+    }
     best = requests["best"]
-    if has_classes:
-        inputs = read_chances(predictions, roles, classes)
-    else:
-        inputs = read_inputs(predictions, roles, losses.levels_of(best.loss))
+    inputs = call.inputs()
 
     found: dict[str, list[HeldOut]] = {label: [] for label in requests}
     with _host.full_precision(), np.errstate(all="ignore"):

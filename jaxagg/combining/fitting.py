@@ -12,14 +12,15 @@ from jaxagg.combining.findings import Findings, Reporter
 from jaxagg.combining.gaps import share_silent_weight
 from jaxagg.combining.inputs import Arrays
 from jaxagg.combining.request import Request
-from jaxagg.combining.scores import own_loss
+from jaxagg.combining.scores import confined, loss_of, own_loss
 from jaxagg.combining.series import guard_each_series, in_own_units, runs_away, with_offsets
 from jaxagg.combining.vetting import Vetted
 from jaxagg.losses import Huber, Loss, Metric, Pinball, Squared
 from jaxagg.methods.auto import UNBOUNDED
-from jaxagg.methods.base import Notice, Task, revisit
-from jaxagg.mixing.offsets import Series
-from jaxagg.models import GapFilled, Guard, Guarded, Linear, Model, Pooled, needed
+from jaxagg.methods.base import Fit, Notice, Task, revisit
+from jaxagg.mixing.key_effects import Keys
+from jaxagg.mixing.series import Series
+from jaxagg.models import GapFilled, Guard, Guarded, Linear, Model, Pooled, Trimmed, needed
 from jaxagg.sources.base import Source, usable
 from jaxagg.sources.chances import Chances, as_scored
 from jaxagg.sources.rows import Rows
@@ -81,10 +82,10 @@ def mean_losses(loss: Loss, source: Source) -> Tensor:
     return masked(losses, usable(source) & namespace(losses).isfinite(losses), np.inf)
 
 
-def _task(source: Source, request: Request, loss: Loss, several_series: bool = False) -> Task:
+def _task(source: Source, request: Request, loss: Loss, series: Series | None = None) -> Task:
     loss = settle_loss(loss, source)
     losses = mean_losses(loss, source)
-    return Task(loss, losses, request.seed, request.max_models, several_series)
+    return Task(loss, losses, request.seed, request.max_models, series)
 
 
 def _finish(model: Model, vetted: Vetted, request: Request, series: Series | None) -> Model:
@@ -106,22 +107,42 @@ class _Pooled(NamedTuple):
     """The rows of several series, each in units of its own error."""
 
     source: Rows
-    series: Series
+    keys: Keys
+
+
+def _with_silent_shared(model: Model, vetted: Vetted) -> Model:
+    if vetted.merit is None or isinstance(model, Trimmed):
+        return model
+    return share_silent_weight(model, vetted.is_silent, vetted.merit)
+
+
+def _fit_pooled(
+    vetted: Vetted, request: Request, judge: Loss, loss: Loss, pooled: _Pooled
+) -> tuple[Fit, Tensor]:
+    """The finished model of several series, and what `judge` makes of it in y's own units."""
+    rows = revisit(vetted.source)
+    series = pooled.keys.series
+    task = _task(pooled.source, request, loss, series)
+    fit = request.method.fit(pooled.source, task)
+    model = _with_silent_shared(fit.model, vetted)
+    notices = fit.notices
+    if not task.is_squared and UNBOUNDED not in notices:
+        notices = {**notices, UNBOUNDED: runs_away(pooled.source, task.loss, model)}
+    model, values = with_offsets(model, rows, pooled.keys, task.loss)
+    model = _finish(model, vetted, request, series)
+    return Fit(model, fit.details, notices), loss_of(confined(values, model), rows, judge)
 
 
 def _fit(vetted: Vetted, request: Request, loss: Loss, pooled: _Pooled | None) -> Outcome:
     own = _task(vetted.source, request, loss)
-    source = vetted.source if pooled is None else pooled.source
-    task = own if pooled is None else _task(source, request, loss, pooled.series.number > 1)
-    model, details, notices, known_loss = request.method.fit(source, task)
-    if vetted.merit is not None:
-        model = share_silent_weight(model, vetted.is_silent, vetted.merit)
-    if pooled is not None:
-        if not task.is_squared and UNBOUNDED not in notices:
-            notices = {**notices, UNBOUNDED: runs_away(pooled.source, task.loss, model)}
-        model = with_offsets(model, revisit(vetted.source), pooled.series, task.loss)
-    model = _finish(model, vetted, request, pooled and pooled.series)
-    score = own_loss(model, vetted.source, own.loss, pooled and pooled.series.code, known_loss)
+    if pooled is None:
+        fit = request.method.fit(vetted.source, own)
+        model = _finish(_with_silent_shared(fit.model, vetted), vetted, request, None)
+        score = own_loss(model, vetted.source, own.loss, fit.loss)
+    else:
+        fit, score = _fit_pooled(vetted, request, own.loss, loss, pooled)
+        model = fit.model
+    _, details, notices, _ = fit
 
     is_defined = own.losses < np.inf
     if not own.is_squared:
@@ -140,8 +161,10 @@ def fit_vetted(vetted: Vetted, request: Request, arrays: Arrays | None = None) -
     pooled = None
     if arrays.series is not None:
         rows = revisit(vetted.source)
-        series = Series.of(arrays.series, rows.target.weight, arrays.series_count)
-        pooled = _Pooled(in_own_units(rows, series), series)
+        series = Series.weighted(arrays.series, rows.target.weight, arrays.series_count)
+        pooled = _Pooled(
+            in_own_units(rows, series), Keys.of(series, arrays.series_keys, arrays.key_count)
+        )
     if arrays.levels is None:
         return _fit(vetted, request, request.loss, pooled)
 

@@ -109,12 +109,16 @@ class Trial:
 
     def _forward_splits(self, folds: int) -> Iterator[Split]:
         """Each period is predicted from those before it, once they can be split in turn."""
+        splits = self.source.splits
+        assert isinstance(splits, Timed)
         rows = np.flatnonzero(self.source.counted)
         units = self.units[rows]
         counts = np.bincount(units)
         fold = ((counts.cumsum() - counts / 2) * (folds + 1) // len(units))[units]
         for number in np.unique(fold):
             is_known = fold < number
+            if splits.known is not None:
+                is_known &= splits.known[rows] <= splits.time[rows[fold == number]].min()
             if units[is_known].any():
                 yield Split(rows[is_known], rows[fold == number])
 
@@ -127,6 +131,11 @@ class Trial:
         if feasible:
             raise ValueError(
                 f"No fold has two different outcomes, so none has a {self.judge.metric}."
+            )
+        if self.inputs.cutoff is not None:
+            raise ValueError(
+                "Too little to cross-validate: no window begins after the outcomes of two earlier "
+                "ones are known. Run the backtest with more windows, or a longer step between them."
             )
         needed = "3 times between which no group is open" if self.is_timed else "2 groups or rows"
         raise ValueError(

@@ -10,18 +10,32 @@ import numpy as np
 from jax import Array
 
 from jaxagg import _host
-from jaxagg._arrays import Tensor, namespace
+from jaxagg._arrays import Tensor, namespace, take_item
 from jaxagg._devices import is_on_device, is_traced, partitioned
-from jaxagg.models import GapFilled, Guarded, Model, Pooled, Recalibrated, Varying, find, needed
+from jaxagg.models import (
+    BySeries,
+    GapFilled,
+    Guarded,
+    Membership,
+    Model,
+    Pooled,
+    Recalibrated,
+    Trimmed,
+    Varying,
+    WithOffsets,
+    core,
+    find,
+    needed,
+)
 from jaxagg.sources.chances import by_candidate
 
 BLOCK_ENTRIES = 2**17
 
 # Maps a model, (..., rows, candidates) predictions and the rows' series to (..., rows, results).
-Question = Callable[[Model, Tensor, Tensor | None], Tensor]
+Question = Callable[[Model, Tensor, Membership | None], Tensor]
 
 
-def blended(model: Model, predictions: Tensor, series: Tensor | None) -> Tensor:
+def blended(model: Model, predictions: Tensor, series: Membership | None) -> Tensor:
     """The `Question` whose one result is the blend."""
     return model(predictions, series)[..., None]
 
@@ -31,15 +45,23 @@ def _filled(model: Model, predictions: Tensor) -> Tensor:
     return predictions if filler is None else filler.fill(predictions)
 
 
-def coefficients(model: Model, predictions: Tensor, series: Tensor | None) -> Tensor:
-    """The `Question` whose results are a varying model's weights, and then its intercept."""
-    varying = find(model, Varying)
-    assert varying is not None
-    predictions = _filled(model, predictions)
+def coefficients(model: Model, predictions: Tensor, series: Membership | None) -> Tensor:
+    """The `Question` whose results are each row's weights, and then its intercept."""
+    xp = namespace(model, predictions)
+    if (filler := find(model, GapFilled)) is not None:
+        predictions = filler.passed_on(predictions)
     if (guarded := find(model, Guarded)) is not None:
-        predictions = guarded.clip(predictions)
-    weights, intercept = varying.coefficients(predictions)
-    return namespace(weights).concatenate([weights, intercept[..., None]], axis=-1)
+        predictions = guarded.clip(predictions, series)
+    if (varying := find(model, Varying)) is not None:
+        weights, intercept = varying.coefficients(predictions)
+    else:
+        layer = find(model, BySeries) or find(model, Trimmed)
+        assert layer is not None
+        weights = layer.row_weights(predictions, series)
+        intercept = xp.broadcast_to(core(model).intercept[..., None], weights.shape[:-1])
+    if (shifted := find(model, WithOffsets)) is not None:
+        intercept = intercept + shifted.row_offsets(predictions, series)
+    return xp.concatenate([weights, intercept[..., None]], axis=-1)
 
 
 def _is_bad(model: Model, predictions: Tensor) -> Tensor:
@@ -87,7 +109,7 @@ class Narrowed(NamedTuple):
         raise ValueError(f'{message} Fill it in, drop the row, or fit with missing="skip".')
 
     def _on_host(
-        self, question: Question, values: np.ndarray, index: Tensor, series: Tensor
+        self, question: Question, values: np.ndarray, index: Tensor, series: Membership | None
     ) -> np.ndarray:
         entries_in_row = max(needed(self.model).size, values[..., :1, index].size, 1)
         height = max(BLOCK_ENTRIES // entries_in_row, 64)
@@ -97,11 +119,11 @@ class Narrowed(NamedTuple):
             block = np.asarray(values[..., rows, :][..., index], float)
             if not np.isfinite(block).all():
                 self.refuse_bad(block, start)
-            parts.append(question(self.model, block, None if series is None else series[rows]))
+            parts.append(question(self.model, block, take_item(series, rows)))
         return np.concatenate(parts, axis=-2)
 
     def answer(
-        self, question: Question, values: Tensor, index: Tensor, series: Tensor | None
+        self, question: Question, values: Tensor, index: Tensor, series: Membership | None
     ) -> Tensor:
         """The results for the columns `index` of the values, wherever they live."""
         if not (is_on_device(values) or is_traced(self.model)):
@@ -119,7 +141,11 @@ class Narrowed(NamedTuple):
 
 @partial(jax.jit, static_argnums=0)
 def _on_device(
-    question: Question, model: Model, values: Array, columns: Array | None, series: Array | None
+    question: Question,
+    model: Model,
+    values: Array,
+    columns: Array | None,
+    series: Membership | None,
 ) -> tuple[Array, Array]:
     """The results, in the predictions' precision, and whether any prediction is bad."""
     dtype = np.float64 if values.dtype == np.float64 else np.float32
@@ -129,7 +155,9 @@ def _on_device(
             values = values[..., columns]
         return jax.tree.map(lambda x: x.astype(dtype), (model, values))
 
-    def results(model: Model, values: Array, columns: Array | None, series: Array | None) -> Array:
+    def results(
+        model: Model, values: Array, columns: Array | None, series: Membership | None
+    ) -> Array:
         return question(*prepared(model, values, columns), series)
 
     def has_bad(model: Model, values: Array, columns: Array | None) -> Array:

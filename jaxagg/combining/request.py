@@ -91,7 +91,8 @@ def _loss_of_classes(given: LossLike) -> losses.Loss:
     return loss
 
 
-def _loss_of_numbers(given: LossLike) -> losses.Loss:
+def loss_of_numbers(given: LossLike) -> losses.Loss:
+    """The loss, unless it is one of probabilities."""
     loss = losses.resolve(given)
     if isinstance(loss, losses.Log | losses.Brier):
         raise ValueError(f"{loss.metric} is a loss of probabilities. Use combine_probabilities.")
@@ -147,7 +148,7 @@ def check_request(
             )
     request = Request(
         method=methods.resolve(method),
-        loss=_loss_of_classes(loss) if has_classes else _loss_of_numbers(loss),
+        loss=_loss_of_classes(loss) if has_classes else loss_of_numbers(loss),
         seed=_as_seed(seed),
         max_models=max_models,
         skip=missing == "skip",

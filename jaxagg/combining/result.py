@@ -13,7 +13,7 @@ from jaxagg import losses as loss_functions
 from jaxagg._arrays import Tensor, take_item
 from jaxagg._devices import is_traced
 from jaxagg._display import Displayed, Listing
-from jaxagg._tables import listed
+from jaxagg._tables import Key, listed
 from jaxagg.combining.classes.labels import Classes
 from jaxagg.combining.inputs import Columns
 from jaxagg.combining.predicting import Narrowed
@@ -34,7 +34,7 @@ class Labels(NamedTuple):
     loss: str
     metric: str
     levels: tuple[float, ...] | None = None
-    series: tuple[str, ...] | None = None
+    series: tuple[Key, ...] | None = None
     classes: Classes | None = None
 
     @classmethod
@@ -187,4 +187,6 @@ class Fitted(Displayed):
             title += f", {self.metric} {self.own_loss:.6g}"
         losses = np.asarray(self.losses).tolist()
         rows = [(self.names[j], f"{weights[j]:.4f}", losses[j]) for j in _by_size(weights)]
-        return Listing(title, ["candidate", self.weight_title, self.metric], rows)
+        header = ["candidate", self.weight_title, self.metric]
+        width = 2 if np.isnan(losses).all() else 3
+        return Listing(title, header[:width], [row[:width] for row in rows])

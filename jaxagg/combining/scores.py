@@ -2,10 +2,20 @@
 
 import numpy as np
 
-from jaxagg._arrays import Tensor, compiled, masked, namespace, when, where_set
+from jaxagg._arrays import Tensor, compiled, masked, namespace, take_item, when, where_set
 from jaxagg.losses import Log, Loss, Score, Squared
 from jaxagg.mixing.objective import Objective
-from jaxagg.models import GapFilled, Guarded, Model, core, find, needed, replace_layer
+from jaxagg.models import (
+    GapFilled,
+    Guarded,
+    Membership,
+    Model,
+    Trimmed,
+    core,
+    find,
+    needed,
+    replace_layer,
+)
 from jaxagg.sources.base import Source
 from jaxagg.sources.chances import Chances, as_scored, by_candidate
 from jaxagg.sources.rows import Rows
@@ -13,24 +23,26 @@ from jaxagg.sources.rows import Rows
 _mean_loss = compiled(Objective.value)
 
 
-def fitted_values(model: Model, source: Rows, series: Tensor | None) -> Tensor:
+def fitted_values(model: Model, source: Rows, series: Membership | None) -> Tensor:
     """What `predict` gives for the source's rows. Those that are left out may get anything."""
     xp = namespace(source.target)
-    model = replace_layer(model, GapFilled, lambda layer: layer.model)
+    # The guard clips no fitted row, and the source fills the gaps.
+    bare = replace_layer(model, GapFilled, lambda layer: layer.model)
+    bare = replace_layer(bare, Guarded, lambda layer: layer.model)
     matrix = source.whole if isinstance(source, Chances) else source.matrix
     columns = where_set(needed(model))
-    narrow = model.take(columns)
+    narrow = bare.take(columns)
 
     def of_block(rows: slice, values: Tensor) -> Tensor:
         values = by_candidate(values, len(source.mean_squares))[:, columns]
-        values = source.filled(rows, values.reshape(len(values), -1))
+        values = values.reshape(len(values), -1)
+        if not find(model, Trimmed):
+            values = source.filled(rows, values)
         values = masked(values.astype(source.target.y.dtype), source.counted[rows, None], 0.5)
-        own_series = None if series is None else series[rows]
-        if isinstance(narrow, Guarded):  # It clips no fitted row.
-            return narrow.confine(narrow.model(values, own_series), values)
+        own_series = take_item(series, rows)
         return narrow(values, own_series)
 
-    return xp.concatenate(list(matrix.blocks(of_block)))
+    return confined(xp.concatenate(list(matrix.blocks(of_block))), model)
 
 
 def class_losses(loss: Loss, chances: Tensor, label: Tensor) -> Tensor:
@@ -55,9 +67,7 @@ def loss_of(values: Tensor, source: Rows, loss: Loss) -> Tensor:
     return _mean_loss(Objective.of(source, loss), source.matrix.pad(errors))
 
 
-def own_loss(
-    model: Model, source: Source, loss: Loss, series: Tensor | None, known: Tensor | None
-) -> Tensor:
+def own_loss(model: Model, source: Source, loss: Loss, known: Tensor | None) -> Tensor:
     """The model's mean loss. `known` is that of its linear part, if its method found that.
 
     A stream cannot be read again, so without `known` its loss is NaN.
@@ -67,9 +77,9 @@ def own_loss(
         return xp.asarray(np.nan if known is None else known)
 
     def measured() -> Tensor:
-        return loss_of(fitted_values(model, source, series), source, loss)
+        return loss_of(fitted_values(model, source, None), source, loss)
 
-    if known is None or series is not None:
+    if known is None:
         return measured()
     known = known.astype(source.target.y.dtype)
     guarded = find(model, Guarded)
@@ -78,3 +88,9 @@ def own_loss(
     weights, intercept = core(model)
     stays_positive = (weights >= 0).all() & (intercept >= 0) & (guarded.guard.high == np.inf)
     return when((guarded.guard.low == 0) & ~stays_positive, measured, known)
+
+
+def confined(values: Tensor, model: Model) -> Tensor:
+    """Fitted values, kept to the natural range that the model's guard knows of."""
+    guarded = find(model, Guarded)
+    return values if guarded is None else values.clip(guarded.guard.low, guarded.guard.high)

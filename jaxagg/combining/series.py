@@ -1,17 +1,19 @@
 """Many series in one blend: pooled weights, each series in units of its own error, and offsets."""
 
-from functools import partial
+from typing import NamedTuple
 
 from jaxagg._arrays import Tensor, divide, masked, masked_quantiles, namespace, where_set
+from jaxagg.combining.scores import fitted_values
 from jaxagg.losses import Loss, Squared
-from jaxagg.mixing.objective import Objective, best_shift, is_unbounded
-from jaxagg.mixing.offsets import SHORT_SERIES, Series, fit_offsets
-from jaxagg.models import Guard, Linear, Model, WithOffsets, core, needed, replace_layer
+from jaxagg.mixing.key_effects import Keys
+from jaxagg.mixing.objective import Objective, best_shift, is_unbounded, quadratic_model
+from jaxagg.mixing.offsets import SHORT_SERIES, fit_offsets
+from jaxagg.mixing.series import Series
+from jaxagg.models import Guard, Linear, Membership, Model, WithOffsets, core, needed, replace_layer
 from jaxagg.models.guarded import MARGIN
 from jaxagg.models.offsets import row_traits
 from jaxagg.sources.base import usable
 from jaxagg.sources.rows import Rows, Target
-from jaxagg.sources.splits import Timed
 
 
 def in_own_units(source: Rows, series: Series) -> Rows:
@@ -31,18 +33,31 @@ def in_own_units(source: Rows, series: Series) -> Rows:
     return source.retarget(Target.of(y, weight, 1 / scales[series.code]))
 
 
-def _best_constant(
-    source: Rows, series: Series, loss: Loss, residuals: Tensor, scales: Tensor
-) -> Tensor:
-    pad = source.matrix.pad
-    y = source.target.y
-    counted = source.counted
-    weight = series.share / series.share.sum()
-    objective = Objective(
-        loss, pad(masked(y / scales, counted, 0)), pad(weight), namespace(y).ones((), y.dtype)
-    )
-    shift, _ = best_shift(objective, pad(masked(-residuals / scales, counted, 0)))
-    return shift.astype(y.dtype)
+class _Calibrator(NamedTuple):
+    """A `Calibrator` for one loss."""
+
+    source: Rows
+    series: Series
+    loss: Loss
+
+    def _problem(self, residuals: Tensor, scales: Tensor) -> tuple[Objective, Tensor]:
+        pad = self.source.matrix.pad
+        y = self.source.target.y
+        counted = self.source.counted
+        weight = self.series.share / self.series.share.sum()
+        one = namespace(y).ones((), y.dtype)
+        objective = Objective(self.loss, pad(masked(y / scales, counted, 0)), pad(weight), one)
+        return objective, pad(masked(-residuals / scales, counted, 0))
+
+    def constant(self, residuals: Tensor, scales: Tensor) -> Tensor:
+        """The shift with the least loss."""
+        shift, _ = best_shift(*self._problem(residuals, scales))
+        return shift.astype(residuals.dtype)
+
+    def working(self, residuals: Tensor, scales: Tensor) -> Tensor:
+        """(rows,): the residuals of a step of Fisher scoring."""
+        model = quadratic_model(*self._problem(residuals, scales))
+        return model.residuals[: len(residuals)].astype(residuals.dtype)
 
 
 def runs_away(source: Rows, loss: Loss, model: Model) -> Tensor:
@@ -51,10 +66,17 @@ def runs_away(source: Rows, loss: Loss, model: Model) -> Tensor:
     return is_unbounded(Objective.of(source, loss), errors)
 
 
-def with_offsets(model: Model, source: Rows, series: Series, loss: Loss) -> Model:
-    """The model with offsets in place of its intercept."""
+def members(series: Series) -> Membership:
+    """The fitted rows' series, as a model takes them."""
+    return Membership(series.code, 0 * series.code - 1)
+
+
+def with_offsets(model: Model, source: Rows, keys: Keys, loss: Loss) -> tuple[Model, Tensor]:
+    """The model with offsets in place of its intercept, and its fitted values."""
     xp = namespace(source.target)
+    series = keys.series
     linear = Linear.of(core(model).weights)
+    model = replace_layer(model, Linear, lambda _: linear)
     columns = where_set(linear.uses)
     used = linear.take(columns)
 
@@ -64,16 +86,12 @@ def with_offsets(model: Model, source: Rows, series: Series, loss: Loss) -> Mode
         )
 
     traits = xp.concatenate(list(source.matrix.blocks(traits_of)))
-    residuals = -source.errors_of(linear.weights) / source.units.scale
-    if series.number == 1:  # Only then may the weights sum to other than 1.
-        residuals += (1 - linear.weights.sum()) * source.target.y
-    time = source.splits.time if isinstance(source.splits, Timed) else xp.arange(len(residuals))
-    best_constant = None
-    if not isinstance(loss, Squared):
-        best_constant = partial(_best_constant, source, series, loss)
-    found = fit_offsets(series, residuals, traits, time.astype(residuals.dtype), best_constant)
+    values = fitted_values(model, source, members(series))
+    residuals = masked(source.target.y - values, source.counted, 0)
+    calibrator = None if isinstance(loss, Squared) else _Calibrator(source, series, loss)
+    found = fit_offsets(keys, residuals, traits, series.halves(*source.times), calibrator)
     is_seen = (series.sizes > 0).astype(residuals.dtype)
-    return replace_layer(model, Linear, lambda _: WithOffsets(linear, is_seen, *found))
+    return WithOffsets(model, is_seen, *found), values + found.known[series.code]
 
 
 def guard_each_series(guard: Guard, model: Model, source: Rows, series: Series) -> Guard:

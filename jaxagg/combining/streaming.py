@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -19,9 +19,10 @@ from jaxagg.combining.blend import Blend, LocalBlend, make_blend
 from jaxagg.combining.checkpoints import fingerprint, own_path
 from jaxagg.combining.findings import MIN_ROWS, Reporter
 from jaxagg.combining.fitting import fit_vetted, report
-from jaxagg.combining.inputs import Inputs, Roles, read_inputs
+from jaxagg.combining.inputs import Inputs, read_inputs
 from jaxagg.combining.request import LossLike, MethodLike, Request, check_request
 from jaxagg.combining.result import Labels
+from jaxagg.combining.roles import Roles
 from jaxagg.combining.tally import Position, Tally, measure
 from jaxagg.formats import checkpoints
 from jaxagg.formats.checkpoints import Checkpoint
@@ -32,8 +33,10 @@ TALL_ROWS = 2**20
 TALL_COLUMNS = 1024
 BATCH_BYTES = 2**27
 
+Reader = Callable[[Data, Tally | None], Inputs | None]
 
-def _read(batch: Data, roles: Roles, tally: Tally | None) -> Inputs | None:
+
+def _read(batch: Data, roles: Roles, candidates: Data, tally: Tally | None) -> Inputs | None:
     """One batch, with its columns in the tally's order. None if it has no rows."""
     refuse_tracers("combine_batches", "combine on an array", batch)
     predictions, *rest = batch if isinstance(batch, tuple | list) else (batch,)
@@ -41,13 +44,13 @@ def _read(batch: Data, roles: Roles, tally: Tally | None) -> Inputs | None:
         roles = roles._replace(y=rest[0])
     if len(rest) == 2:
         roles = roles._replace(**rest[1])
-    if roles.y is None or roles.series is not None or len(rest) > 2:
+    if roles.y is None or roles.series is not None or roles.cutoff is not None or len(rest) > 2:
         raise ValueError(
             "Expected (predictions, y), (predictions, y, keywords), or a frame and y=."
         )
     if not Table.read(predictions).rows:
         return None
-    inputs = read_inputs(predictions, roles)
+    inputs = read_inputs(predictions, roles, candidates=candidates)
     names = inputs.columns.names
     if tally is None or tally.columns.names == names or set(tally.columns.names) != set(names):
         return inputs
@@ -65,7 +68,7 @@ def _add(
 
 
 def _pass(
-    batches: Iterable[Data], roles: Roles, request: Request, state: Checkpoint, is_saved: bool
+    batches: Iterable[Data], read: Reader, request: Request, state: Checkpoint, is_saved: bool
 ) -> Iterator[Checkpoint]:
     """The state after each batch. Those that it already covers are only checked."""
     yield state
@@ -75,7 +78,7 @@ def _pass(
         if is_covered and batch is None:
             continue
         try:
-            inputs = _read(batch, roles, state.tally)
+            inputs = read(batch, state.tally)
             checksum = fingerprint(inputs) if is_saved else None
             if is_covered and state.fingerprints[count - 1] not in (checksum, None):
                 raise ValueError(
@@ -147,9 +150,10 @@ def combine_batches(
     method: MethodLike = "auto",
     *,
     y: str | None = None,
+    candidates: Sequence[str] | None = None,
     loss: LossLike = "squared",
     sample_weight: str | None = None,
-    groups: str | None = None,
+    groups: str | Sequence[str] | None = None,
     time: str | None = None,
     series: None = None,
     max_models: int | None = None,
@@ -167,7 +171,7 @@ def combine_batches(
         method: "auto", "local", "convex", "greedy", "best" or "mean".
         y, sample_weight, groups, time: names of columns. With `time`, batches must be in order.
         loss, series: only squared loss and no series work in one pass.
-        max_models, missing, seed: as for `combine`.
+        candidates, max_models, missing, seed: as for `combine`.
         checkpoint: a file for the moments, written each minute and when the pass ends or fails.
             Each process of a `jax.distributed` job adds its own suffix.
         resume: whether to start from the checkpoint. The batches that it covers must come again,
@@ -184,15 +188,23 @@ def combine_batches(
     named = {"y": y, "sample_weight": sample_weight, "groups": groups, "time": time}
     if reason := request.why_not_one_pass():
         raise ValueError(f"{reason} Use combine, on a memmap if need be.")
-    if not all(name is None or isinstance(name, str) for name in named.values()):
+    if isinstance(groups, tuple):
+        named["groups"] = list(groups)
+    names = [
+        name for value in named.values() for name in (value if isinstance(value, list) else [value])
+    ]
+    if not all(name is None or isinstance(name, str) for name in names):
         raise TypeError("Per-row values must be named as columns, or come with each batch.")
     if resume and checkpoint is None:
         raise ValueError("resume=True needs the checkpoint to resume from.")
 
+    def read(batch: Data, tally: Tally | None) -> Inputs | None:
+        return _read(batch, Roles(**named), candidates, tally)
+
     def work() -> Iterator[Checkpoint]:
         state = Checkpoint({**named, "missing": missing, "seed": int(seed)}, [], None)
         if checkpoint is None:
-            yield from _pass(batches, Roles(**named), request, state, is_saved=False)
+            yield from _pass(batches, read, request, state, is_saved=False)
             return
         path = own_path(checkpoint)
         remaining = iter(batches)
@@ -200,7 +212,7 @@ def combine_batches(
         if resume:
             state = _resumed(path, checkpoint, state, first)
         again = itertools.chain(first, remaining)
-        yield from _saving(_pass(again, Roles(**named), request, state, is_saved=True), path)
+        yield from _saving(_pass(again, read, request, state, is_saved=True), path)
 
     with _host.full_precision(), np.errstate(all="ignore"), closing(work()) as states:  # type: ignore[type-var]
         if across_hosts:
@@ -217,7 +229,12 @@ def is_tall_memmap(predictions: Data, roles: Roles, request: Request) -> bool:
     if not isinstance(predictions, np.memmap) or predictions.ndim != 2 or is_traced(roles, request):
         return False
     # Time needs sorted rows, and gaps are filled by what all the rows say of each candidate.
-    if roles.time is not None or request.skip or request.why_not_one_pass():
+    if (
+        roles.time is not None
+        or roles.cutoff is not None
+        or request.skip
+        or request.why_not_one_pass()
+    ):
         return False
     return len(predictions) > TALL_ROWS and predictions.shape[1] <= TALL_COLUMNS
 

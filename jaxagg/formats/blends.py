@@ -1,7 +1,7 @@
 """Saved blends. A file has a field for each layer that a model may have, or null.
 
 Version 1 had a guard that went by quartiles, and no offset for a new series. Version 2 had
-no metric, score or targets.
+no metric, score or targets, and series had one key.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -10,13 +10,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from jaxagg._tables import Key
 from jaxagg.combining.blend import BaseBlend, LocalBlend, make_blend
 from jaxagg.combining.classes.blend import ProbabilityBlend
 from jaxagg.combining.inputs import Columns
 from jaxagg.combining.result import Fitted, Labels
+from jaxagg.combining.roles import key_values
 from jaxagg.formats import files
 from jaxagg.models import (
     Bounded,
+    BySeries,
     GapFilled,
     Guard,
     Guarded,
@@ -26,6 +29,7 @@ from jaxagg.models import (
     Recalibrated,
     Recalibration,
     ScaleLaw,
+    Trimmed,
     Variation,
     Varying,
     WithOffsets,
@@ -56,7 +60,8 @@ def _offset_fields(layer: WithOffsets, labels: Labels) -> dict[str, object]:
         "labels": labels.series,
         "is_seen": layer.is_seen,
         "values": layer.offsets,
-        "column": labels.columns.series,
+        "columns": labels.columns.series,
+        "by_kin": layer.by_kin,
         "pooled": layer.pooled,
         "law": {"unit": law.unit, "floor": law.floor, "powers": law.powers, "factor": law.factor},
     }
@@ -82,6 +87,16 @@ def _layer_fields(blend: BaseBlend) -> dict[str, object]:
         "skipped": blend.skipped,
         "levels": blend.levels,
         "offsets": offsets and _offset_fields(offsets, blend.labels),
+    }
+
+
+def _local_fields(blend: LocalBlend) -> dict[str, object]:
+    by_series = find(blend.model, BySeries)
+    trimmed = find(blend.model, Trimmed)
+    return {
+        "variation": blend.variation and _variation_fields(blend.variation),
+        "series_changes": by_series and by_series.changes,
+        "trimmed_share": trimmed and trimmed.share,
     }
 
 
@@ -120,7 +135,7 @@ def write(path: files.PathLike, blend: Fitted) -> None:
     elif isinstance(blend, LocalBlend):
         kind = "local_blend"
         fields |= _layer_fields(blend) | {"base_weights": weights, "base_intercept": intercept}
-        fields |= {"variation": _variation_fields(blend.variation)}
+        fields |= _local_fields(blend)
     else:
         assert isinstance(blend, BaseBlend)
         kind = "blend"
@@ -160,8 +175,13 @@ def _varying(linear: Linear, fields: Mapping[str, Json]) -> Varying:
     return Varying(linear, Variation(**arrays))
 
 
+def _series_labels(offsets: Mapping[str, Json]) -> tuple[Key, ...]:
+    return tuple(label if isinstance(label, str) else tuple(label) for label in offsets["labels"])
+
+
 def _with_offsets(model: Model, fields: Mapping[str, Json], shape: tuple[int, ...]) -> Model:
     law = fields["law"]
+    values = sum(map(len, key_values(_series_labels(fields))))
     return WithOffsets(
         model,
         _array(fields["is_seen"], (*shape, len(fields["labels"]))),
@@ -173,6 +193,7 @@ def _with_offsets(model: Model, fields: Mapping[str, Json], shape: tuple[int, ..
             powers=_array(law["powers"], (*shape, 2)),
             factor=_array(law["factor"], shape),
         ),
+        _array(fields["by_kin"], (*shape, values)),
     )
 
 
@@ -244,9 +265,9 @@ def _read(
         model = GapFilled(model, _array(skipped, by_candidate))
     plain = _named(model, **fields)
     labels = plain.labels._replace(
-        columns=plain.labels.columns._replace(series=offsets and offsets["column"]),
+        columns=plain.labels.columns._replace(series=tuple(offsets["columns"] if offsets else ())),
         levels=levels and tuple(_array(levels, problems[-1:]).tolist()),
-        series=offsets and tuple(offsets["labels"]),
+        series=offsets and _series_labels(offsets),
     )
     return _finished(plain, labels)
 
@@ -256,9 +277,21 @@ def _read_blend(weights: Json, intercept: Json, **fields: Json) -> Fitted:
 
 
 def _read_local_blend(
-    base_weights: Json, base_intercept: Json, variation: Json, **fields: Json
+    base_weights: Json,
+    base_intercept: Json,
+    variation: Json,
+    series_changes: Json,
+    trimmed_share: Json,
+    **fields: Json,
 ) -> Fitted:
-    return _read(_varying(_linear(base_weights, base_intercept), variation), **fields)
+    linear = _linear(base_weights, base_intercept)
+    *problems, size = linear.weights.shape
+    if series_changes is not None:
+        shape = (*problems, len(fields["offsets"]["labels"]), size)
+        return _read(BySeries(linear, _array(series_changes, shape)), **fields)
+    if trimmed_share is not None:
+        return _read(Trimmed(linear, _array(trimmed_share, tuple(problems))), **fields)
+    return _read(_varying(linear, variation), **fields)
 
 
 def _read_probability_blend(
@@ -281,9 +314,17 @@ def _read_probability_blend(
     return _finished(plain, plain.labels._replace(classes=tuple(classes)))
 
 
-def _from_2(read: Callable[..., Fitted], **fields: Json) -> Fitted:
+def _offsets_from_2(offsets: Mapping[str, Json]) -> dict[str, Json]:
+    columns = [offsets["column"]] if offsets["column"] else []
+    return {**offsets, "columns": columns, "by_kin": np.zeros((*np.shape(offsets["pooled"]), 0))}
+
+
+def _from_2(read: Callable[..., Fitted], offsets: Json, **fields: Json) -> Fitted:
     score = np.full(np.shape(fields["losses"])[:-1], np.nan)
-    return read(metric="loss", score=score, targets=None, **fields)
+    offsets = offsets and _offsets_from_2(offsets)
+    if "variation" in fields:
+        fields |= {"series_changes": None, "trimmed_share": None}
+    return read(metric="loss", score=score, targets=None, offsets=offsets, **fields)
 
 
 def _guard_from_1(guard: Mapping[str, Json]) -> dict[str, Json]:

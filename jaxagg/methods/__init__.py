@@ -8,6 +8,7 @@ from jaxagg.methods.convex import Convex
 from jaxagg.methods.greedy import Greedy
 from jaxagg.methods.lattices import L1Mixture, MultiDirection
 from jaxagg.methods.local import Local
+from jaxagg.methods.trimmed import Median, TrimmedMean
 from jaxagg.mixing.directions import Tuning
 
 __all__ = [
@@ -19,14 +20,28 @@ __all__ = [
     "L1Mixture",
     "Local",
     "Mean",
+    "Median",
     "Method",
     "MultiDirection",
+    "TrimmedMean",
     "Tuning",
 ]
 
 REGISTRY: dict[str, type[Method]] = {
     method.name: method
-    for method in (Auto, Local, Best, Mean, Convex, Greedy, ARM, L1Mixture, MultiDirection)
+    for method in (
+        Auto,
+        Local,
+        Best,
+        Mean,
+        Median,
+        TrimmedMean,
+        Convex,
+        Greedy,
+        ARM,
+        L1Mixture,
+        MultiDirection,
+    )
 }
 
 

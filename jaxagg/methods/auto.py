@@ -40,6 +40,11 @@ class CrossFitted(NamedTuple):
         return {"calibration": self.estimate.calibration, "correction": self.estimate.correction}
 
 
+def tuning_for(task: Task, tuning: Tuning) -> Tuning:
+    """A slope turns about y's mean, and series do not share one."""
+    return tuning._replace(slope=tuning.slope and not task.several_series)
+
+
 def shortlist_of(source: Source) -> Shortlist:
     """All candidates if they are few, and else the convex blend's and the most promising."""
     xp = namespace(source.mean_squares)
@@ -115,8 +120,7 @@ class Auto(Method):
         """Fits one problem."""
         if isinstance(source, Chances):
             return fit_recalibrated(source, task, self.tuning.caution / 2)
-        # A slope turns about y's mean, and series do not share one.
-        tuning = self.tuning._replace(slope=self.tuning.slope and not task.several_series)
+        tuning = tuning_for(task, self.tuning)
         if task.max_models is not None:
             return self._fit_limited(source, task, tuning)
         if task.is_squared:

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 from jaxagg._arrays import Tensor
 from jaxagg.losses import Loss, Squared
+from jaxagg.mixing.series import Series
 from jaxagg.models import Model
 from jaxagg.sources.base import Source
 from jaxagg.sources.rows import Rows
@@ -20,7 +21,12 @@ class Task(NamedTuple):
     losses: Tensor  # (candidates,): each one's mean loss, or infinity.
     seed: Tensor
     max_models: int | None = None
-    several_series: bool = False  # Each is then on a level of its own.
+    series: Series | None = None
+
+    @property
+    def several_series(self) -> bool:
+        """Whether the rows are of series that are each on a level of their own."""
+        return self.series is not None and self.series.number > 1
 
     @property
     def is_squared(self) -> bool:

@@ -5,13 +5,16 @@ from typing import ClassVar
 
 import jax
 
-from jaxagg._arrays import Tensor, namespace, put
-from jaxagg.methods.auto import cross_fit, shortlist_of
-from jaxagg.methods.base import Fit, Method, Task
+from jaxagg._arrays import Tensor, divide, masked, namespace, put
+from jaxagg.methods.auto import CrossFitted, cross_fit, shortlist_of, tuning_for
+from jaxagg.methods.base import Fit, Method, Task, revisit
 from jaxagg.mixing.directions import Tuning
+from jaxagg.mixing.panels import series_changes
+from jaxagg.mixing.series import Series
 from jaxagg.mixing.variation import fit_variation
-from jaxagg.models import Linear, Variation, Varying
-from jaxagg.sources.base import Source, Units
+from jaxagg.models import BySeries, Linear, Variation, Varying
+from jaxagg.sources.base import Source, Units, usable
+from jaxagg.sources.rows import Rows
 
 MOST_COLUMNS = 64  # The best candidates, whose weights may vary.
 
@@ -34,11 +37,22 @@ def _in_users_terms(variation: Variation, columns: Tensor, size: int, units: Uni
     )
 
 
+def _changes_by_series(rows: Rows, fitted: CrossFitted, chosen: Tensor, series: Series) -> Tensor:
+    """(series, chosen): the coefficients of each candidate's deviation from the pooled blend."""
+    errors = rows.errors()[: len(series.code)]
+    blend = errors @ fitted.model.weights.astype(errors.dtype)
+    deviations = masked(errors[:, chosen] - blend[:, None], usable(rows)[chosen], 0)
+    halves = series.halves(*rows.times)
+    changes = series_changes(deviations, -blend.astype(series.share.dtype), series, halves)
+    return changes * (usable(rows)[chosen] & (series.number > 1))
+
+
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class Local(Method):
     """`Auto`, with weights that depend on how high a row's predictions are and how they differ.
 
+    With `series` they depend on the series instead, and are shrunk to the pooled weights.
     Its result has `weights_at(predictions)` in place of `weights`.
 
     Args:
@@ -49,7 +63,7 @@ class Local(Method):
     """
 
     name: ClassVar[str] = "local"
-    honours: ClassVar[frozenset[str]] = frozenset({"moments"})
+    honours: ClassVar[frozenset[str]] = frozenset({"moments", "series"})
     splits_rows: ClassVar[bool] = True
     guard: bool = True
     tuning: Tuning = Tuning()
@@ -61,12 +75,22 @@ class Local(Method):
         xp = namespace(source.mean_squares)
         shortlist = shortlist_of(source)
         narrow = source.take(shortlist)
-        fitted = cross_fit(narrow, shortlist, task.seed, self.tuning)
+        fitted = cross_fit(narrow, shortlist, task.seed, tuning_for(task, self.tuning))
         base = Linear(shortlist.widen(fitted.model.weights), fitted.model.intercept)
 
         # A pool is no single candidate, so its weight stays constant.
         mean_squares = xp.where(shortlist.members > 1, xp.inf, narrow.mean_squares)
         chosen = xp.argsort(mean_squares, stable=True)[:MOST_COLUMNS]
+        if task.series is not None:
+            changes = _changes_by_series(revisit(narrow), fitted, chosen, task.series)
+            widened = put(
+                xp.zeros((len(changes), len(base.weights)), changes.dtype),
+                (..., shortlist.columns[chosen]),
+                changes,
+            )
+            # Each deviation is a candidate minus the blend, whose weights sum to 1.
+            widened -= widened.sum(axis=1, keepdims=True) * divide(base.weights, base.weights.sum())
+            return Fit(BySeries(base, widened), fitted.details)
         sample = fitted.summary.sample.compact()
         variation = fit_variation(
             errors=sample.errors[:, chosen].astype(sample.target.dtype),

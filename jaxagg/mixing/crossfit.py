@@ -67,7 +67,7 @@ def _held_out_step(summary: Summary, plan: Plan, start: Tensor, end: Tensor) -> 
 
 def mix(summary: Summary, usable: Tensor, members: Tensor, tuning: Tuning) -> Estimate:
     """Fits each direction without each fold, and follows it as far as held-out folds support."""
-    plan = Plan.of(summary.fold_weights, summary.folding)
+    plan = Plan.of(summary.fold_weights, summary.folding, summary.precedence)
     training = _training(summary, plan, usable, tuning)
     cautious, calibrated, corrected = fit_directions(training, usable, members, tuning)
 

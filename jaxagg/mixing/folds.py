@@ -20,11 +20,13 @@ class Plan(NamedTuple):
     folding: Folding
 
     @classmethod
-    def of(cls, fold_weights: Tensor, folding: Folding) -> "Plan":
+    def of(cls, fold_weights: Tensor, folding: Folding, precedence: Tensor | None) -> "Plan":
         """Periods are predicted from earlier ones, and other folds from all the rest."""
         xp = namespace(fold_weights)
         fold = xp.arange(len(fold_weights))
         others = fold < fold[:, None] if folding == Folding.PERIODS else fold != fold[:, None]
+        if precedence is not None:
+            others &= precedence
         has_training = others @ fold_weights > LEAST_TRAINING * fold_weights.sum()
         is_tested = has_training & (fold_weights > 0)
         trains_on = xp.pad(others | ~is_tested[:, None], [(1, 0), (0, 0)], constant_values=True)

@@ -4,14 +4,19 @@ A residual of series s is modelled as sigma_s (m_s + noise). Each log sigma_s is
 what a `ScaleLaw` guesses, and each m_s towards the pooled mean, both by James-Stein factors. The
 offset is sigma_s (m_s + c), where the constant c minimises the loss of residuals that are each
 standardised without their own row. So a quantile holds its level however short the series are.
+
+If a series has several keys, such as a shop and a horizon, each key's value adds an effect to the
+guess at log sigma_s, and another to c.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from jaxagg._arrays import Tensor, divide, masked, namespace, segment_max, segment_sum
+from jaxagg._arrays import Tensor, divide, masked, namespace
+from jaxagg.mixing.key_effects import Keys
+from jaxagg.mixing.series import Series
 from jaxagg.mixing.simplex import least_mean_square
 from jaxagg.models.offsets import ScaleLaw
 from jaxagg.shrink.stein import stein_factor
@@ -20,47 +25,6 @@ TRAIT_FLOOR = 0.05  # Of the least scale. It keeps a row of zeros from having no
 CLEAR_BIAS = 3.0  # In standard errors, which skewed errors make look too small.
 OUTLYING = 6.0  # In median absolute deviations.
 SHORT_SERIES = 10.0  # At this many rows, what was seen of a spread is doubled.
-
-
-class Series(NamedTuple):
-    """Which series each row is of. Within a series, the rows' shares have a mean of 1."""
-
-    code: Tensor  # (rows,)
-    share: Tensor  # (rows,), and 0 for rows that are left out.
-    number: int  # Of series.
-
-    @classmethod
-    def of(cls, code: Tensor, weight: Tensor, count: int) -> "Series":
-        """From row weights of any scale."""
-        counted = cls(code, (weight > 0).astype(weight.dtype), count)
-        return cls(code, divide(weight, counted.mean(weight)[code]), count)
-
-    def total(self, values: Tensor) -> Tensor:
-        """(series,): the sums of (rows,) values, by share."""
-        return segment_sum(self.share * masked(values, self.share > 0, 0), self.code, self.number)
-
-    @property
-    def sizes(self) -> Tensor:
-        """(series,): how many rows each has."""
-        return segment_sum(self.share, self.code, self.number)
-
-    def mean(self, values: Tensor) -> Tensor:
-        """(series,): the means of (rows,) values, by share."""
-        return divide(self.total(values), self.sizes)
-
-    def greatest(self, values: Tensor) -> Tensor:
-        """(series,): the greatest of (rows,) values, or -inf."""
-        return segment_max(masked(values, self.share > 0, -np.inf), self.code, self.number)
-
-    def median(self, values: Tensor) -> Tensor:
-        """(series,): the medians of (rows,) values."""
-        xp = namespace(values)
-        counted = self.share > 0
-        ranked = values[xp.lexsort((values, xp.where(counted, self.code, self.number)))]
-        sizes = segment_sum(counted.astype(np.int32), self.code, self.number)
-        starts = sizes.cumsum() - sizes
-        lower, upper = ((starts + k // 2).clip(0, len(values) - 1) for k in (sizes - 1, sizes))
-        return (ranked[lower] + ranked[upper]) / 2
 
 
 class _Sums(NamedTuple):
@@ -83,6 +47,14 @@ class _Sums(NamedTuple):
         # What cancellation leaves of a series with no other spread is not a scale.
         left = masked(squares - removed, squares - removed > 1e-5 * squares, 0)
         return _Sums(rest, mean - divide(series.share * deviation, rest), left)
+
+    def with_single_rows(self) -> "_Sums":
+        """With each series of one row counted as a deviation from 0, for want of its own mean."""
+        xp = namespace(self)
+        is_single = (self.size > 0) & (self.size < 1.5)
+        return _Sums(
+            self.size + is_single, self.mean, xp.where(is_single, self.mean**2, self.squares)
+        )
 
     @property
     def freedom(self) -> Tensor:
@@ -121,7 +93,9 @@ def _fit_law(series: Series, sums: _Sums, traits: Tensor, fallback: Tensor) -> S
     """The geometric blend of a constant and of the traits that best predicts each series' sd."""
     xp = namespace(traits)
     is_known = sums.freedom > 0
-    weight = divide(series.share * is_known[series.code], sums.size[series.code] * is_known.sum())
+    weight = divide(
+        series.share * is_known[series.code], series.sizes[series.code] * is_known.sum()
+    )
     log_sd = sums.log_sd[series.code]
     log_unit = xp.where(is_known.any(), weight @ log_sd, xp.log(fallback))
     least = masked(sums.log_sd - log_unit, is_known, 0).min()
@@ -165,68 +139,101 @@ def _pooled_mean(series: Series, values: Tensor) -> tuple[Tensor, Tensor]:
     return mean, stein_factor(mean**4, doubt**2)
 
 
-def _persistence(series: Series, deviations: Tensor, time: Tensor) -> Tensor:
+def _persistence(earlier: Series, later: Series, deviations: Tensor) -> Tensor:
     """The variance of the series' own offsets, over that of one row's noise.
 
     It is how much of a series' earlier half shows again in its later half, so errors that are
     merely correlated for a while are not taken for a lasting offset.
     """
-    is_later = time > series.mean(time)[series.code]
-    earlier = series._replace(share=series.share * ~is_later)
-    later = series._replace(share=series.share * is_later)
     first = earlier.mean(deviations)
     second = later.mean(deviations)
-    precision = divide(earlier.sizes * later.sizes, series.sizes)
+    precision = divide(earlier.sizes * later.sizes, earlier.sizes + later.sizes)
     signal = divide(precision @ (first * second), precision.sum()).clip(0)
     # Deviations are in sds, so two more series with a noise of 1 steady the estimate.
     noise = (precision @ (first - second) ** 2 + 2) / ((precision > 0).sum() + 2)
     return signal / noise
 
 
+class Calibrator(Protocol):
+    """What a loss other than squared error makes of (rows,) residuals, in units of their scales."""
+
+    def constant(self, residuals: Tensor, scales: Tensor) -> Tensor:
+        """The shift with the least loss."""
+
+    def working(self, residuals: Tensor, scales: Tensor) -> Tensor:
+        """(rows,): values whose mean over any rows is about the best shift of those rows."""
+
+
+def _calibrate(
+    calibrator: Calibrator, keys: Keys, by: Sequence[int], residuals: Tensor, scales: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The best constant, and the effects on it of the values of some keys."""
+    constant = calibrator.constant(residuals, scales)
+    effects = keys.no_effects
+    for key in by:
+        shifts = constant + keys.summed(effects)[keys.series.code]
+        working = calibrator.working(residuals - shifts * scales, scales)
+        effects = effects + keys.shared_means(key, working)
+    return constant, effects
+
+
 class Offsets(NamedTuple):
-    """In the residuals' units."""
+    """In the residuals' units. For a new series, they are in units of what the law guesses."""
 
     known: Tensor  # (series,)
-    pooled: Tensor  # For a new series, in units of what the law guesses.
+    pooled: Tensor
     law: ScaleLaw
+    by_kin: Tensor  # For each value of each key.
 
 
 def fit_offsets(
-    series: Series,
+    keys: Keys,
     residuals: Tensor,
     traits: Tensor,
-    time: Tensor,
-    best_constant: Callable[[Tensor, Tensor], Tensor] | None,
+    halves: tuple[Series, Series],
+    calibrator: Calibrator | None,
 ) -> Offsets:
-    """The offsets for (rows,) residuals, with their (rows, 2) traits and their order in time.
+    """The offsets for (rows,) residuals with their (rows, 2) traits.
 
-    `best_constant(residuals, scales)` minimises the loss of residuals in units of their scales.
-    It is None for squared error.
+    Squared error needs no calibrator.
     """
     xp = namespace(residuals)
+    series = keys.series
     code = series.code
-    ordinary = residuals if best_constant is None else winsorised(series, residuals)
+    ordinary = residuals if calibrator is None else winsorised(series, residuals)
     sums = _Sums.of(series, ordinary)
+    spreads = sums.with_single_rows()
     overall = xp.sqrt(series.total(ordinary**2).sum() / series.share.sum())
-    law = _fit_law(series, sums, traits, fallback=xp.where(overall > 0, overall, 1))
+    law = _fit_law(series, spreads, traits, fallback=xp.where(overall > 0, overall, 1))
     guessed = masked(law(traits), series.share > 0, law.unit)
     guess = masked(series.mean(xp.log(guessed)), series.sizes > 0, xp.log(law.unit))
+    widths = keys.effects(spreads.log_sd - guess, divide(1, spreads.log_sd_variance))
+    guess += keys.summed(widths)
     shrink_scale = _shrunk_scales(sums, guess)
     scales = shrink_scale(sums, guess)
 
-    mean, belief = _pooled_mean(series, ordinary / scales[code])
+    standardised = ordinary / scales[code]
+    mean, belief = _pooled_mean(series, standardised)
     pooled = belief * mean
-    persistence = _persistence(series, ordinary / scales[code] - pooled, time)
+    persistence = _persistence(*halves, standardised - pooled)
 
     def location(own: _Sums, scale: Tensor) -> Tensor:
         evidence = persistence * own.size
         return pooled * scale + evidence / (evidence + 1) * (own.mean - pooled * scale)
 
     known = location(sums, scales)
-    if best_constant is None:
-        return Offsets(known, pooled, law)
-    newcomer = best_constant(residuals, guessed) - (1 - belief) * mean
+    if calibrator is None:
+        return Offsets(known, pooled, law, pooled + keys.no_effects)
+    doubted = (1 - belief) * mean
+    newcomer = calibrator.constant(residuals, guessed) - doubted
+    by_kin = keys.no_effects
+    for key in range(keys.number):
+        own_scale = guessed * xp.exp(widths[keys.values[code, key]])
+        constant, shifts = _calibrate(calibrator, keys, [key], residuals, own_scale)
+        by_kin = xp.where(keys.of_key(key), xp.exp(widths) * (constant + shifts - doubted), by_kin)
+
     others = sums.without_each(series, ordinary)
     others_scale = shrink_scale(others, guess[code])
-    constant = best_constant(residuals - location(others, others_scale), others_scale)
-    return Offsets(known + constant * scales, newcomer, law)
+    left = residuals - location(others, others_scale)
+    constant, shifts = _calibrate(calibrator, keys, range(keys.number), left, others_scale)
+    return Offsets(known + (constant + keys.summed(shifts)) * scales, newcomer, law, by_kin)

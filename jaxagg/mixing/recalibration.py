@@ -150,7 +150,8 @@ class CrossFitted(NamedTuple):
 def _cross_fit(design: Design, prior: _Prior, rows: Tensor) -> CrossFitted:
     weight = design.source.target.weight
     fold_weights = segment_sum(weight, design.fold, design.folds)
-    plan = Plan.of(fold_weights, FOLDINGS[type(design.source.splits)])
+    source = design.source
+    plan = Plan.of(fold_weights, FOLDINGS[type(source.splits)], source.precedence(design.fold))
     point, (curvature, gradient, _), _, _ = _newton(design, rows, prior)
     scores = gradient + curvature @ point
 

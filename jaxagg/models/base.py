@@ -3,18 +3,25 @@
 import functools
 import operator
 from collections.abc import Callable, Iterator
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from jaxagg._arrays import Tensor
 
 Layer = TypeVar("Layer")
 
 
+class Membership(NamedTuple):
+    """Which series each row is of."""
+
+    code: Tensor  # (rows,): a place among the fitted series, or -1 for a new one.
+    kin: Tensor  # (rows,): for a new series of several keys, a key's value that was fitted, or -1.
+
+
 class Model(Protocol):
     """A named tuple of arrays. One that wraps another holds it as `model`."""
 
-    def __call__(self, predictions: Tensor, series: Tensor | None = None) -> Tensor:
-        """(..., rows) from (..., rows, candidates), and each row's series or -1 for a new one."""
+    def __call__(self, predictions: Tensor, series: Membership | None = None) -> Tensor:
+        """(..., rows) from (..., rows, candidates)."""
 
     def take(self, columns: Tensor) -> "Model":
         """The model for just these columns, which must include all that it reads."""

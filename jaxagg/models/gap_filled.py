@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from jaxagg._arrays import Tensor, divide, namespace
-from jaxagg.models.base import Model
+from jaxagg.models.base import Membership, Model, find
+from jaxagg.models.trimmed import Trimmed
 
 
 def consensus(predictions: Tensor, merit: Tensor) -> Tensor:
@@ -26,9 +27,13 @@ class GapFilled(NamedTuple):
         filling = consensus(predictions, self.merit)[..., None]
         return xp.where(xp.isnan(predictions), filling, predictions)
 
-    def __call__(self, predictions: Tensor, series: Tensor | None = None) -> Tensor:
+    def passed_on(self, predictions: Tensor) -> Tensor:
+        """What the model inside gets. A median is of the answers alone."""
+        return predictions if find(self.model, Trimmed) else self.fill(predictions)
+
+    def __call__(self, predictions: Tensor, series: Membership | None = None) -> Tensor:
         """(..., rows)."""
-        return self.model(self.fill(predictions), series)
+        return self.model(self.passed_on(predictions), series)
 
     def take(self, columns: Tensor) -> "GapFilled":
         """The model for just these columns."""

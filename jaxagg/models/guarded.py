@@ -8,7 +8,7 @@ the majority of the weight. The reach is twice y's range, or more where fitted r
 from typing import NamedTuple
 
 from jaxagg._arrays import Tensor, masked, namespace, when
-from jaxagg.models.base import Model, needed
+from jaxagg.models.base import Membership, Model, needed
 from jaxagg.models.linear import core
 from jaxagg.sources.base import Range
 
@@ -61,16 +61,16 @@ class Guard(NamedTuple):
         low = xp.where(is_positive, zero, -xp.inf)
         return cls(centre, reach, low, xp.where(is_share, zero + 1, xp.inf))
 
-    def by_row(self, series: Tensor | None) -> tuple[Tensor, Tensor]:
+    def by_row(self, series: Membership | None) -> tuple[Tensor, Tensor]:
         """The centre and the reach, shaped to broadcast with (..., rows, candidates)."""
         centre = self.centre[..., None, None]
         reach = self.reach[..., None, :]
         if series is None or self.series_centres is None or self.series_reach is None:
             return centre, reach
         xp = namespace(self, series)
-        is_known = series[:, None] >= 0
-        centre = xp.where(is_known, self.series_centres[..., series, None], centre)
-        return centre, xp.where(is_known, self.series_reach[..., series, None], reach)
+        is_known = series.code[:, None] >= 0
+        centre = xp.where(is_known, self.series_centres[..., series.code, None], centre)
+        return centre, xp.where(is_known, self.series_reach[..., series.code, None], reach)
 
 
 class Guarded(NamedTuple):
@@ -87,7 +87,7 @@ class Guarded(NamedTuple):
         highest = masked(predictions, is_used, -xp.inf).max(axis, initial=-xp.inf)
         return Range(lowest, highest)
 
-    def clip(self, predictions: Tensor, series: Tensor | None = None) -> Tensor:
+    def clip(self, predictions: Tensor, series: Membership | None = None) -> Tensor:
         """The predictions, with wild ones pulled back."""
         xp = namespace(self, predictions)
         centre, reach = self.guard.by_row(series)
@@ -105,7 +105,7 @@ class Guarded(NamedTuple):
         least_reach = masked(reach, is_used, xp.inf).min((-2, -1), initial=xp.inf)
         return when((highest - lowest > least_reach).any(), clipped, predictions)
 
-    def confine(self, blend: Tensor, predictions: Tensor) -> Tensor:
+    def _confine(self, blend: Tensor, predictions: Tensor) -> Tensor:
         """Keeps to the natural range, or to the row's own candidates where they leave it."""
         xp = namespace(blend)
         low = self.guard.low[..., None]
@@ -117,10 +117,10 @@ class Guarded(NamedTuple):
 
         return when(((blend < low) | (blend > high)).any(), confined, blend)
 
-    def __call__(self, predictions: Tensor, series: Tensor | None = None) -> Tensor:
+    def __call__(self, predictions: Tensor, series: Membership | None = None) -> Tensor:
         """(..., rows)."""
         predictions = self.clip(predictions, series)
-        return self.confine(self.model(predictions, series), predictions)
+        return self._confine(self.model(predictions, series), predictions)
 
     def take(self, columns: Tensor) -> "Guarded":
         """The model for just these columns."""

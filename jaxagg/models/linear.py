@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxagg._arrays import Tensor, masked, namespace
-from jaxagg.models.base import Model, layers
+from jaxagg.models.base import Membership, Model, layers
 
 
 class Linear(NamedTuple):
@@ -24,7 +24,7 @@ class Linear(NamedTuple):
         """(..., candidates): those that have weight."""
         return self.weights != 0
 
-    def __call__(self, predictions: Tensor, series: Tensor | None = None) -> Tensor:
+    def __call__(self, predictions: Tensor, series: Membership | None = None) -> Tensor:
         """(..., rows)."""
         values = ignoring_unused(predictions, self.uses)
         return (values @ self.weights[..., None])[..., 0] + self.intercept[..., None]
@@ -56,7 +56,7 @@ class Bounded(NamedTuple):
     model: Model
     bound: Tensor
 
-    def __call__(self, predictions: Tensor, series: Tensor | None = None) -> Tensor:
+    def __call__(self, predictions: Tensor, series: Membership | None = None) -> Tensor:
         """(..., rows)."""
         bound = self.bound[..., None, None]
         return self.model(predictions.clip(-bound, bound), series)

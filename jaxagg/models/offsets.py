@@ -1,15 +1,22 @@
 """An offset for each series, and one for series that were never seen."""
 
+from functools import partial
 from typing import NamedTuple
 
-from jaxagg._arrays import Tensor, divide, namespace
-from jaxagg.models.base import Model
+from jaxagg._arrays import Tensor, divide, namespace, when
+from jaxagg.models.base import Membership, Model
+from jaxagg.models.gap_filled import GapFilled
 from jaxagg.models.linear import Linear, core, ignoring_unused
+
+
+def _without_gaps(values: Tensor, linear: Linear) -> Tensor:
+    return GapFilled(linear, abs(linear.weights)).fill(values).astype(values.dtype)
 
 
 def row_traits(linear: Linear, predictions: Tensor) -> Tensor:
     """(..., rows, 2): the mean size of each row's candidates, and their mean disagreement."""
     values = ignoring_unused(predictions, linear.uses)
+    values = when((values != values).any(), partial(_without_gaps, values, linear), values)
     shares = divide(abs(linear.weights), abs(linear.weights).sum(axis=-1, keepdims=True))[..., None]
     traits = [abs(values) @ shares, abs(values - values @ shares) @ shares]
     return namespace(values, shares).concatenate(traits, axis=-1)
@@ -46,16 +53,25 @@ class WithOffsets(NamedTuple):
     offsets: Tensor  # (series,)
     pooled: Tensor
     law: ScaleLaw
+    by_kin: Tensor  # (values of all keys,): stands in for `pooled`, if a series has several keys.
 
-    def __call__(self, predictions: Tensor, series: Tensor | None = None) -> Tensor:
+    def row_offsets(self, predictions: Tensor, series: Membership | None) -> Tensor:
         """(..., rows)."""
         assert series is not None
         xp = namespace(self, predictions)
-        guessed = self.pooled[..., None] * self.law(row_traits(core(self.model), predictions))
-        offsets = xp.where(
-            (series >= 0) & (self.is_seen[..., series] > 0), self.offsets[..., series], guessed
-        )
-        return self.model(predictions, series) + offsets
+        is_known = (series.code >= 0) & (self.is_seen[..., series.code] > 0)
+        known = self.offsets[..., series.code].astype(predictions.dtype)
+
+        def with_guesses() -> Tensor:
+            factors = xp.concatenate([self.by_kin, self.pooled[..., None]], axis=-1)
+            scales = self.law(row_traits(core(self.model), predictions))
+            return xp.where(is_known, known, factors[..., series.kin] * scales)
+
+        return when(~is_known.all(), with_guesses, known)
+
+    def __call__(self, predictions: Tensor, series: Membership | None = None) -> Tensor:
+        """(..., rows)."""
+        return self.model(predictions, series) + self.row_offsets(predictions, series)
 
     def take(self, columns: Tensor) -> "WithOffsets":
         """The model for just these columns."""

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from jaxagg._arrays import Tensor, masked, namespace
-from jaxagg.models.base import needed
+from jaxagg.models.base import Membership, needed
 from jaxagg.models.linear import Linear
 from jaxagg.sources.chances import FLOOR, by_candidate, distributions
 
@@ -52,7 +52,7 @@ class Pooled(NamedTuple):
 
     model: Linear
 
-    def __call__(self, predictions: Tensor, series: Tensor | None = None) -> Tensor:
+    def __call__(self, predictions: Tensor, series: Membership | None = None) -> Tensor:
         """(..., rows, classes)."""
         return _inside(weighted(_chances(predictions, self.model.uses), self.model.weights))
 
@@ -82,7 +82,7 @@ class Recalibrated(NamedTuple):
         """(..., candidates): those that the correction reads."""
         return (self.terms.ratios != 0) | (self.terms.differences != 0)
 
-    def __call__(self, predictions: Tensor, series: Tensor | None = None) -> Tensor:
+    def __call__(self, predictions: Tensor, series: Membership | None = None) -> Tensor:
         """(..., rows, classes)."""
         terms = self.terms
         chances = _chances(predictions, needed(self))

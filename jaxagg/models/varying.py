@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxagg._arrays import Tensor, divide, namespace
+from jaxagg.models.base import Membership
 from jaxagg.models.linear import Linear, ignoring_unused
 
 # Saved files depend on these.
@@ -111,7 +112,7 @@ class Varying(NamedTuple):
         offsets = (rows.intercepts @ variation.offsets[..., None])[..., 0]
         return Linear(weights, rest * self.model.intercept[..., None] + offsets)
 
-    def __call__(self, predictions: Tensor, series: Tensor | None = None) -> Tensor:
+    def __call__(self, predictions: Tensor, series: Membership | None = None) -> Tensor:
         """(..., rows). It is the blend of `coefficients`, summed in a way that keeps its digits."""
         xp = namespace(self, predictions)
         variation = self.variation

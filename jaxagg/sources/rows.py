@@ -168,6 +168,18 @@ class Rows:
         return self.target.weight > 0
 
     @property
+    def times(self) -> tuple[Tensor, Tensor]:
+        """(rows,): when each forecast was made, and when its outcome was known. Without a time,
+        both are the row's position.
+        """
+        y = self.target.y
+        if not isinstance(self.splits, Timed):
+            position = namespace(y).arange(len(y), dtype=y.dtype)
+            return position, position
+        time = self.splits.time.astype(y.dtype)
+        return time, time if self.splits.known is None else self.splits.known.astype(y.dtype)
+
+    @property
     def outcomes(self) -> Tensor:
         """(rows,): y as a `Score` takes it."""
         return self.target.y
@@ -258,7 +270,14 @@ class Rows:
         numbers = self.splits.numbers(self.counted, self.target.y)
         fold, folds = self.splits.folds(numbers, self.counted, seed)
         rows_so_far = self.counted.sum()
-        return self.summary_by(fold, folds, tickets(numbers, seed), rows_so_far)
+        summary = self.summary_by(fold, folds, tickets(numbers, seed), rows_so_far)
+        return summary._replace(precedence=self.precedence(fold))
+
+    def precedence(self, fold: Tensor) -> Tensor | None:
+        """Which periods each may learn from, if forecasts overlap."""
+        return (
+            self.splits.precedence(fold, self.counted) if isinstance(self.splits, Timed) else None
+        )
 
     def summary_by(self, fold: Tensor, folds: int, ticket: Tensor, among: Tensor) -> Summary:
         """The summary for these folds, and tickets in a lottery `among` so many rows."""

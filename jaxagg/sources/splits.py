@@ -12,9 +12,11 @@ from jaxagg._arrays import (
     Tensor,
     count_before,
     map_items,
+    masked,
     namespace,
     places,
     put,
+    segment_max,
     segment_sum,
     when,
 )
@@ -139,8 +141,17 @@ class Timed(NamedTuple):
     """Rows in time. No fold is predicted from a later one."""
 
     unit: Tensor  # (rows,): the spans of time that no split may part, numbered in order from 0.
-    time: Tensor  # (rows,): ranks in time.
+    time: Tensor  # (rows,): ranks in time, of the last moment that each forecast could see.
     first: Tensor = 0
+    known: Tensor | None = None  # (rows,): those of the outcomes, where they come later.
+
+    def precedence(self, fold: Tensor, counted: Tensor) -> Tensor | None:
+        """(periods, periods): whether the second's outcomes are known when the first begins."""
+        if self.known is None:
+            return None
+        last_known = segment_max(masked(self.known.astype(float), counted, -np.inf), fold, PERIODS)
+        first_time = -segment_max(masked(-self.time.astype(float), counted, -np.inf), fold, PERIODS)
+        return last_known <= first_time[:, None]
 
     def _order(self, counted: Tensor, y: Tensor) -> Tensor:
         """Rows of one time go by a hash of y, so that the order they came in does not matter."""
@@ -189,8 +200,17 @@ def _uncut_spans(groups: np.ndarray, time: np.ndarray) -> np.ndarray:
     return (is_cut.cumsum() - is_cut)[time]
 
 
-def plan_splits(groups: np.ndarray | None, time: np.ndarray | None, counted: np.ndarray) -> Splits:
+def plan_splits(
+    groups: np.ndarray | None,
+    time: np.ndarray | None,
+    counted: np.ndarray,
+    cutoff: np.ndarray | None = None,
+) -> Splits:
     """The splits that (rows,) hashes of groups and ranks in time allow, where there are any."""
+    if time is not None and cutoff is not None:
+        by_cutoff = plan_splits(groups, cutoff, counted)
+        assert isinstance(by_cutoff, Timed)
+        return by_cutoff._replace(known=time.astype(np.int32))
     unit = np.zeros(len(counted), np.int32)
     if time is not None:
         unit[counted] = _dense(time[counted])

@@ -85,6 +85,7 @@ class Summary(NamedTuple):
     squared_weight: Tensor  # The sum of the squares of the rows' weights.
     sample: Sample
     folding: Folding
+    precedence: Tensor | None = None  # (folds, folds): the earlier ones that each may learn from.
 
     @property
     def fold_weights(self) -> Tensor:

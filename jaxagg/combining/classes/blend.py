@@ -5,16 +5,16 @@ import numpy as np
 
 from jaxagg._arrays import Tensor, namespace
 from jaxagg._devices import is_traced
-from jaxagg._tables import Data, listed
+from jaxagg._tables import Data, as_record, listed
 from jaxagg.combining import predicting
 from jaxagg.combining.classes.faults import describe, is_improper
 from jaxagg.combining.classes.reading import Read
 from jaxagg.combining.result import Fitted
-from jaxagg.models import Model, Recalibrated, Recalibration, core, find, needed
+from jaxagg.models import Membership, Model, Recalibrated, Recalibration, core, find, needed
 from jaxagg.sources.chances import by_candidate
 
 
-def _chances(model: Model, predictions: Tensor, series: Tensor | None) -> Tensor:
+def _chances(model: Model, predictions: Tensor, series: Membership | None) -> Tensor:
     """The `Question` whose results are each class's chance, or NaN for improper input."""
     is_used = needed(model)[..., None, :]
     is_refused = (is_improper(by_candidate(predictions, is_used.shape[-1])) & is_used).any(axis=-1)
@@ -100,6 +100,8 @@ class ProbabilityBlend(Fitted):
             probabilities: in any form that fitting takes. Models and classes are matched by name
                 where both sides have names. Those that are not `used` may be absent from a dict.
         """
+        if (record := as_record(probabilities, self.names)) is not None:
+            return self.predict_proba(record)[0]
         values, index = self._select(probabilities, self._narrowed.columns)
         results = self._narrowed.answer(_chances, values, index, None)
         if not is_traced(results):

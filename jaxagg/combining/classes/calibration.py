@@ -7,8 +7,8 @@ import numpy as np
 from jaxagg._host import check_count
 from jaxagg._tables import Data
 from jaxagg.combining.classes.blend import ProbabilityBlend
-from jaxagg.combining.classes.reading import read_chances
-from jaxagg.combining.inputs import Roles
+from jaxagg.combining.classes.reading import Read, read_chances
+from jaxagg.combining.roles import Roles
 from jaxagg.sources.chances import by_candidate, distributions
 
 
@@ -45,13 +45,16 @@ def calibration_curves(
 ) -> list[Curve]:
     """Those of the blend, and of the candidate that has its largest weight."""
     check_count("bins", bins, 1, 1000)
-    inputs = read_chances(probabilities, Roles(y), blend.labels.classes)
+    is_named = blend.named and Read.of(probabilities).is_named
+    inputs = read_chances(
+        probabilities, Roles(y), blend.labels.classes, blend.used if is_named else None
+    )
     if inputs.batched or blend.weights.ndim > 1:
         raise ValueError("A reliability diagram is of one problem. Pass blend[i], and its rows.")
     leader = blend.weights.argmax()
     name = blend.names[leader]
     blended = np.asarray(blend.predict_proba(probabilities))
-    if blend.named and inputs.columns.named:
+    if is_named:
         leader = inputs.columns.names.index(name)
     grid = by_candidate(np.asarray(inputs.predictions, float), len(inputs.columns.names))
     own = distributions(grid[:, leader, None])[..., 0]

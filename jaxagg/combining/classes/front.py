@@ -1,11 +1,11 @@
 """The front door for combining classifiers."""
 
 from jaxagg._tables import Data
+from jaxagg.combining.call import Call
 from jaxagg.combining.classes.blend import ProbabilityBlend
-from jaxagg.combining.classes.reading import read_chances
 from jaxagg.combining.front import fit_blend
-from jaxagg.combining.inputs import Roles
-from jaxagg.combining.request import LossLike, MethodLike, Seed, check_request
+from jaxagg.combining.request import LossLike, MethodLike, Seed
+from jaxagg.combining.roles import Roles
 
 
 def combine_probabilities(
@@ -15,6 +15,7 @@ def combine_probabilities(
     *,
     loss: LossLike = "log",
     classes: Data = None,
+    candidates: Data = None,
     sample_weight: Data = None,
     groups: Data = None,
     time: Data = None,
@@ -36,15 +37,16 @@ def combine_probabilities(
         method: "auto", "convex", "greedy", "arm", "best" or "mean", or an object of one.
         loss: "log", "brier" or "auc", or for "greedy" any NumPy metric of (y, probabilities).
         classes: the label of each column that has no name. By default they are y's, sorted.
-        sample_weight, groups, time, max_models, seed: as for `combine`.
+        candidates, sample_weight, groups, time, max_models, seed: as for `combine`.
 
     >>> chances = {"bold": [0.9, 0.9, 0.1, 0.9], "wary": [0.6, 0.5, 0.4, 0.4]}
     >>> blend = combine_probabilities(chances, ["yes", "yes", "no", "no"], "greedy")
     >>> blend.predict({"bold": [0.2], "wary": [0.5]}).tolist()
     ['no']
     """
-    request = check_request(method, loss, max_models, "raise", seed, has_classes=True)
-    inputs = read_chances(probabilities, Roles(y, sample_weight, groups, time), classes)
-    blend = fit_blend(inputs, request)
+    roles = Roles(y, sample_weight, groups, time)
+    call = Call(probabilities, roles, loss, candidates, max_models, "raise", seed, classes, True)
+    request = call.request(method)
+    blend = fit_blend(call.inputs(), request)
     assert isinstance(blend, ProbabilityBlend)
     return blend

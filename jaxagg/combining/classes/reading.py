@@ -10,7 +10,7 @@ import numpy as np
 from jaxagg._arrays import Tensor, namespace, put
 from jaxagg._devices import is_traced
 from jaxagg._tables import Data, Table, as_tensor, check_paired, listed
-from jaxagg._tables.columns import is_frame, is_xarray, wrap
+from jaxagg._tables.columns import column_labels, is_xarray
 from jaxagg._tables.holders import Convert, MappingHolder
 from jaxagg.combining.classes.labels import (
     Classes,
@@ -20,16 +20,12 @@ from jaxagg.combining.classes.labels import (
     classes_of_frames,
     positions,
 )
-from jaxagg.combining.inputs import Inputs, Roles, with_roles
+from jaxagg.combining.inputs import Inputs, with_roles
+from jaxagg.combining.roles import Roles
 from jaxagg.sources.chances import by_candidate
 
 MOST_CLASSES = 100_000
 GLANCED_ROWS = 2000
-
-
-def _frame_columns(data: Data) -> list[object] | None:
-    wrapped = wrap(data)
-    return list(wrapped.columns) if is_frame(wrapped) else None
 
 
 @dataclass(frozen=True)
@@ -62,7 +58,7 @@ class _Models(MappingHolder):
         xp = namespace(values)
         values = values.reshape(len(values), -1)
         count = len(self.classes)
-        columns = _frame_columns(data)
+        columns = column_labels(data)
         names = None if columns is None else class_names(columns, self.classes)
         places = np.arange(0) if names is None else positions(names, self.classes)
         if values.shape[1] == 1 and count == 2:
@@ -147,7 +143,7 @@ def _infer_classes(table: Table, names: Sequence[str], labels: Classes, width: i
         assert table.keys is not None
         own = [table.keys[name] for name in names]
         width = max(map(models.width, own))
-        frames = filter(None, (_frame_columns(models.columns[label]) for label in own))
+        frames = filter(None, (column_labels(models.columns[label]) for label in own))
         named = [class_names(columns, labels) for columns in frames if len(columns) > 1]
         if all(named) and len(named) == len(own):
             return classes_of_frames(labels, list(filter(None, named)))
@@ -197,13 +193,15 @@ def _checked_classes(classes: Data) -> Classes:
     return given
 
 
-def read_chances(probabilities: Data, roles: Roles, classes: Data | None = None) -> Inputs:
+def read_chances(
+    probabilities: Data, roles: Roles, classes: Data = None, candidates: Data = None
+) -> Inputs:
     """Inputs whose predictions are each candidate's columns side by side, and whose y is the
     position of each row's class, or NaN.
     """
     read = Read.of(probabilities)
     table = read.table
-    names = table.names_without(roles._asdict())
+    names = table.candidates(roles._asdict(), candidates)
     width = 1
     if names is None:
         values = table.numbers(None, "probabilities")
