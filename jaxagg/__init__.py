@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from jaxagg.denoising import Denoised, denoise
     from jaxagg.horizon import HorizonFit, fit_horizon
     from jaxagg.loading import load
+    from jaxagg.means import ShrunkMeans, shrink_means
     from jaxagg.selection import Selection, select_subset
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "HorizonFit",
     "LocalBlend",
     "Selection",
+    "ShrunkMeans",
     "combine",
     "combine_batches",
     "compare",
@@ -44,6 +46,7 @@ __all__ = [
     "search",
     "select_subset",
     "shrink",
+    "shrink_means",
     "wavelets",
 ]
 
@@ -61,6 +64,7 @@ _FRONT_DOORS = {
     ),
     "horizon": ("HorizonFit", "fit_horizon"),
     "selection": ("Selection", "select_subset"),
+    "means": ("ShrunkMeans", "shrink_means"),
     "loading": ("load",),
     "denoising": ("Denoised", "denoise"),
 }

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 if TYPE_CHECKING:
     from jaxagg import AdditiveFit, Blend, Comparison, Denoised, HorizonFit, LocalBlend
+    from jaxagg.means import ShrunkMeans
     from jaxagg.online import History
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "denoised",
     "horizon",
     "risk_curves",
+    "shrunk_means",
     "size_path",
     "weights",
     "weights_over_time",
@@ -178,4 +180,33 @@ def horizon(image: ArrayLike, fit: HorizonFit, ax: Axes | None = None) -> Axes:
     ax.imshow(image, cmap="gray")
     ax.plot(fit.horizon - 0.5, color="C1")  # Pixel centres are at whole numbers.
     ax.set_axis_off()
+    return ax
+
+
+def shrunk_means(
+    result: ShrunkMeans, ax: Axes | None = None, *, level: float = 0.9, most: int = 30
+) -> Axes:
+    """Each estimate, and its shrunk mean and interval, in the order of the means.
+
+    Beyond `most` rows, that many are shown, from the lowest to the highest at even ranks.
+    """
+    if np.ndim(result.tau):
+        raise ValueError("This result is a batch. Plot one: jax.tree.map(lambda x: x[0], result).")
+    ax = _axes(ax)
+    columns = (result.estimates, result.means, *result.interval(level))
+    names = list(columns[0].keys() if hasattr(columns[0], "keys") else range(len(columns[0])))
+    estimates, means, low, high = (
+        np.asarray(list(column.values()) if isinstance(column, dict) else column)
+        for column in columns
+    )
+    ranks = np.linspace(0, len(means) - 1, min(most, len(means))).round().astype(int)
+    shown = np.argsort(means, kind="stable")[ranks]
+    places = np.arange(len(shown))
+    bars = ax.hlines(places, low[shown], high[shown], color="C0")
+    (raw,) = ax.plot(estimates[shown], places, "o", color="grey", fillstyle="none", markersize=5)
+    (shrunk,) = ax.plot(means[shown], places, "o", color="C0", markersize=4)
+    ax.set_yticks(places, _text(names[i] for i in shown), fontsize=min(10, 210 / len(shown)))
+    if len(shown) < len(means):
+        ax.set_ylabel(f"{len(shown)} of {len(means):,} rows")
+    _legend(ax, [raw, shrunk, bars], ["estimate", "shrunk mean", f"{100 * level:g}% interval"])
     return ax

@@ -1,5 +1,6 @@
-"""Kernels that shrink noisy coefficients: James-Stein, threshold rules and threshold choices."""
+"""Kernels that shrink noisy coefficients: James-Stein, empirical Bayes, and thresholds."""
 
+from jaxagg.shrink.bayes.kernels import Posterior, empirical_bayes, empirical_bayes_risk
 from jaxagg.shrink.rules import garrote, hard, soft
 from jaxagg.shrink.stein import (
     block_james_stein,
@@ -19,8 +20,11 @@ from jaxagg.shrink.thresholds import (
 )
 
 __all__ = [
+    "Posterior",
     "bayes_threshold",
     "block_james_stein",
+    "empirical_bayes",
+    "empirical_bayes_risk",
     "estimate_sigma",
     "fdr_threshold",
     "garrote",

@@ -1,0 +1,84 @@
+"""The estimates in standard units, and what their prior mean may depend on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxagg._arrays import Tensor, divide, eigh, masked_quantiles, namespace
+from jaxagg.shrink.bayes._algebra import constant
+
+USELESS_ERROR = 1e15  # Times the median one. The square of this still fits in float32.
+LOG_ERROR_REACH = 2.0  # Errors beyond e^2 times the median, either way, count as that far.
+
+
+class Units(NamedTuple):
+    """The median estimate, and the median positive standard error."""
+
+    origin: Tensor
+    scale: Tensor
+
+    @classmethod
+    def of(cls, estimates: Tensor, errors: Tensor) -> "Units":
+        """Rows whose error is infinite have no say."""
+        xp = namespace(estimates, errors)
+        is_finite = errors < np.inf
+        is_noisy = is_finite & (errors > 0)
+        (origin,) = masked_quantiles(constant(estimates), is_finite, 0.5)
+        (scale,) = masked_quantiles(xp.where(is_noisy, errors, 1), is_noisy | ~is_noisy.any(), 0.5)
+        # With no noise at all, only the estimates have a size.
+        reach = xp.where(is_finite, abs(estimates - origin), 0).max()
+        return cls(origin, xp.where(is_noisy.any() | (reach == 0), scale, reach))
+
+
+class Rows(NamedTuple):
+    """Estimates in `Units`. Rows are the last axis.
+
+    Attributes:
+        y: the estimates, and 0 where they are not counted.
+        noise: the squares of their standard errors, and 1 where they are not counted.
+        counted: 1, or 0 for a row whose error is infinite.
+        design: (columns, rows): 1, a basis of X, and last the log of the standard error.
+    """
+
+    y: Tensor
+    noise: Tensor
+    counted: Tensor
+    design: Tensor
+
+
+def basis(X: Tensor, counted: Tensor) -> tuple[Tensor, Tensor]:
+    """Orthonormal columns, over the counted rows, that span the centred (rows, columns) X.
+
+    Returns:
+        The basis as (columns, rows), and which of its columns are real. The others are 0.
+    """
+    xp = namespace(X, counted)
+    if X.shape[1] == 0:
+        return X.T, xp.zeros(0, bool)
+    share = counted / counted.sum()
+    shifted = X - X[counted.argmax()]  # Exactly 0 for a constant, as subtracting a mean is not.
+    centred = divide(shifted, constant(abs(shifted.T * counted).max(axis=1)))
+    centred = (centred - share @ centred).T
+    values, vectors = eigh(constant((centred * share) @ centred.T))
+    is_real = values > float(xp.finfo(X.dtype).eps) ** 0.75 * values.max()
+    rotation = vectors * divide(1, xp.sqrt(abs(values))) * is_real
+    return rotation.T @ centred, is_real
+
+
+def rank(X: Tensor, counted: Tensor) -> Tensor:
+    """How many coefficients the counted rows can determine, the intercept included."""
+    return 1 + basis(X, counted)[1].sum()
+
+
+def standardise(estimates: Tensor, errors: Tensor, X: Tensor, units: Units) -> tuple[Rows, Tensor]:
+    """The rows, and which columns of their design are real, the last one aside."""
+    xp = namespace(estimates, errors, X)
+    is_counted = errors < USELESS_ERROR * units.scale
+    counted = is_counted.astype(estimates.dtype)
+    y = (xp.where(is_counted, estimates, units.origin) - units.origin) / units.scale
+    noise = (xp.where(is_counted, errors, units.scale) / units.scale) ** 2
+    limit = float(np.exp(2 * LOG_ERROR_REACH))
+    log_error = xp.log(noise.clip(1 / limit, limit)) / 2
+    columns, is_real = basis(X, counted)
+    design = xp.concatenate([xp.ones_like(y)[None], columns, log_error[None]])
+    return Rows(y, noise, counted, design), xp.concatenate([xp.ones(1, bool), is_real])
