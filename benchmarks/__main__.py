@@ -20,6 +20,7 @@ SUITES = [
     "ablation",
     "forecasts",
     "denoising",
+    "means",
     "selection",
     "scaling",
     "shapes",

@@ -208,5 +208,7 @@ def shrunk_means(
     ax.set_yticks(places, _text(names[i] for i in shown), fontsize=min(10, 210 / len(shown)))
     if len(shown) < len(means):
         ax.set_ylabel(f"{len(shown)} of {len(means):,} rows")
-    _legend(ax, [raw, shrunk, bars], ["estimate", "shrunk mean", f"{100 * level:g}% interval"])
+    labels = ["estimate", "shrunk mean", f"{100 * level:g}% interval"]
+    above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
+    ax.legend([raw, shrunk, bars], labels, frameon=False, ncols=3, **above)
     return ax

@@ -69,7 +69,8 @@ def james_stein(
     """(1 - (n - 2) sigma^2 / |y|^2) y, with the factor kept from going negative if `positive`.
 
     `towards` is the point to shrink to, or "mean", which costs one more degree of freedom.
-    One or two coordinates are left as they are.
+    One or two coordinates are left as they are. For coordinates with unequal standard errors, use
+    `jaxagg.shrink_means`.
 
     >>> print(james_stein(jnp.array([2.0, 0.0, 0.0, 0.0]), sigma=1.0))
     [1. 0. 0. 0.]
@@ -78,6 +79,11 @@ def james_stein(
         raise ValueError(f'towards must be a point or "mean", not {towards!r}.')
     to_mean = isinstance(towards, str)
     y, point = floats(y, 0.0 if isinstance(towards, str) else towards)
+    if y.ndim and np.ndim(sigma) >= y.ndim and np.shape(sigma)[-1] > 1:
+        raise ValueError(
+            f"James-Stein needs one sigma for a whole vector, but sigma has shape {np.shape(sigma)}"
+            f" and y {y.shape}. For unequal standard errors use jaxagg.shrink_means(y, sigma)."
+        )
     return _james_stein(y, per_vector(sigma, y), point, positive, to_mean)
 
 

@@ -1,8 +1,6 @@
 """Small steps that NumPy and JAX share, and that keep their derivatives in JAX."""
 
 from collections.abc import Callable
-from importlib import import_module
-from types import ModuleType
 from typing import TypeVar
 
 import jax
@@ -13,7 +11,7 @@ from jax import lax
 from jaxagg._arrays import Tensor, eigh, namespace
 from jaxagg._host import threaded
 
-BLOCK_ROWS = 2048
+BLOCK_ROWS = 1024
 
 Tree = TypeVar("Tree")
 Result = TypeVar("Result")
@@ -70,18 +68,3 @@ def invert(matrix: Tensor) -> tuple[Tensor, Tensor]:
     log_determinant = xp.log(values).sum() - 2 * xp.log(scale).sum()
     change = matrix - fixed
     return inverse - inverse @ change @ inverse, log_determinant + (inverse * change).sum()
-
-
-def _special(values: Tensor) -> ModuleType:
-    """SciPy's special functions or JAX's, which are slow to import and only needed for intervals."""
-    return import_module("scipy.special" if namespace(values) is np else "jax.scipy.special")
-
-
-def normal_cdf(scores: Tensor) -> Tensor:
-    """Phi."""
-    return _special(scores).ndtr(scores)
-
-
-def normal_quantile(mass: Tensor) -> Tensor:
-    """The inverse of Phi."""
-    return _special(mass).ndtri(mass)

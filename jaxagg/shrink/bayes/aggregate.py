@@ -5,18 +5,21 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxagg._arrays import Tensor, map_items, namespace, stack, take_item
-from jaxagg.shrink.bayes._algebra import by_blocks, normal_quantile, softmax
-from jaxagg.shrink.bayes.mixtures import Mixture, pool
+from jaxagg.shrink.bayes._algebra import by_blocks, softmax
+from jaxagg.shrink.bayes.intervals import equal_tailed, normal_quantile
+from jaxagg.shrink.bayes.mixtures import Mixture
 from jaxagg.shrink.bayes.normal import NormalPrior, fit_normal
 from jaxagg.shrink.bayes.regression import Centre, robust_centre
 from jaxagg.shrink.bayes.rows import Rows, Units, rank, standardise
 from jaxagg.shrink.bayes.shapes import Shapes, fit_shapes
 
-PRIORS = ("normal", "normal by log se", "peaked", "smooth", "clustered")
+PRIORS = ("normal", "normal by se", "peaked", "smooth", "clustered")
 LEAST_FREEDOM = 2  # With less, tau has no proper posterior.
 FEW = 20  # Up to this freedom the normal prior has all the weight. The rest fade in over as much.
 LEARNING_RATE = 0.5
-LOG_HANDICAP = 2.0  # Of each flexible prior against each normal one.
+# A flexible prior starts with exp(-this / freedom) of a normal one's weight, since in a small
+# sample noise that is not normal cannot be told from means that are not.
+HANDICAP_ROWS = 250
 
 
 class Priors(NamedTuple):
@@ -62,7 +65,7 @@ class Fit(NamedTuple):
 
         def of_block(block: tuple[Rows, Centre | None]) -> tuple[Tensor, Tensor]:
             mixtures = [mixture for mixture, _ in self.priors.posteriors(*block)]
-            return pool(mixtures, self.weights).interval(tail)
+            return equal_tailed(mixtures, self.weights, tail)
 
         ends = xp.stack(by_blocks(of_block, (self.rows, self.centre)))
         score = normal_quantile(tail)
@@ -94,8 +97,9 @@ def _weights(log_densities: Tensor, shapes: Shapes | None, freedom: Tensor) -> T
     if shapes is None:
         return plain
     gains = (log_densities - log_densities[0]).sum(axis=1)
+    handicap = HANDICAP_ROWS / xp.maximum(freedom, 1)
     normal = LEARNING_RATE * gains[:2]
-    flexible = LEARNING_RATE * (gains[2:] - shapes.priors.optimism) - LOG_HANDICAP
+    flexible = LEARNING_RATE * (gains[2:] - shapes.priors.optimism) - handicap
     trusting, _ = softmax(xp.concatenate([normal, flexible]))
     wary, _ = softmax(xp.concatenate([normal, xp.full_like(flexible, -np.inf)]))
     weights = shapes.trust * trusting + (1 - shapes.trust) * wary

@@ -6,10 +6,8 @@ from jaxagg._arrays import Tensor, namespace
 from jaxagg.shrink.bayes.cells import Cells
 
 COMPONENTS = 64
-NARROWEST = 0.3
-BEND = 4.0
-SMOOTH = 0.25
-SMOOTH_FLOOR = 0.1
+EVEN_WIDTHS = 0.3  # Up to this many standard errors, `peaked` spaces its widths evenly.
+EVEN_POINTS = 4.0  # Likewise `clustered` its points, in sds of the estimates in the bulk.
 
 
 class Grid(NamedTuple):
@@ -44,7 +42,7 @@ def peaked(cells: Cells) -> Grid:
     """Normals of every width about 0, for effects that are symmetric with heavy tails."""
     xp = namespace(cells)
     low, high = _extent(cells)
-    widths, _ = _ladder(xp.zeros_like(high), 2 * xp.maximum(high, -low), NARROWEST)
+    widths, _ = _ladder(xp.zeros_like(high), 2 * xp.maximum(high, -low), EVEN_WIDTHS)
     return Grid(xp.zeros_like(widths), widths**2)
 
 
@@ -53,14 +51,17 @@ def clustered(cells: Cells, spread: Tensor) -> Grid:
 
     Where they lie further apart than the noise can bridge, they widen to half their spacing.
     """
-    points, spacing = _ladder(*_extent(cells), BEND * (1 + spread) ** 0.5)
+    points, spacing = _ladder(*_extent(cells), EVEN_POINTS * (1 + spread) ** 0.5)
     return Grid(points, spacing**2 / (4 + 4 / spacing**2))
 
 
 def smooth(cells: Cells, spread: Tensor) -> Grid:
-    """The same points, blurred by about half the sd of the bulk, for skewed effects."""
+    """The same points, for skewed effects.
+
+    They are blurred by half the sd of the bulk, and by a third of a standard error.
+    """
     points, variances = clustered(cells, spread)
-    return Grid(points, variances + SMOOTH * spread + SMOOTH_FLOOR)
+    return Grid(points, variances + spread / 4 + 0.1)
 
 
 def free(cells: Cells) -> Grid:

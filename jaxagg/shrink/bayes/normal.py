@@ -1,7 +1,9 @@
 """The normal prior mu_i ~ N(x_i'b, tau^2), with flat priors on b and on tau.
 
 This is Fay and Herriot's model, with tau integrated out rather than estimated, so that a few
-estimates are never pooled into one with no uncertainty.
+estimates are never pooled into one with no uncertainty. In a second form the centre also has a
+slope on log s_i, and the variance is tau^2 s_i: small groups are often unlike large ones, and more
+varied.
 """
 
 from typing import NamedTuple
@@ -24,6 +26,7 @@ class NormalPrior(NamedTuple):
     log_weights: Tensor
     spreads: Tensor  # tau^2
     fits: Regression
+    by_error: Tensor  # Whether it is the second form.
 
     @property
     def tau(self) -> Tensor:
@@ -35,12 +38,17 @@ class NormalPrior(NamedTuple):
     def posterior(self, rows: Rows) -> tuple[Mixture, Tensor]:
         """Each mean's posterior, and log p(y_i | other rows) = -log E[1 / p(y_i | tau, others)]."""
         xp = namespace(self.spreads)
-        spreads = self.spreads[:, None]
+        spreads = self.spreads[:, None] * _relative_spreads(rows, self.by_error)
         log_weights = self.log_weights[:, None]
         centres, uncertainty = self.fits.held_out(rows, rows.counted / (spreads + rows.noise))
         log_densities, means, variances = update(rows, centres, spreads + uncertainty)
         _, surprise = softmax(log_weights - log_densities)
         return Mixture(xp.exp(log_weights), means, variances), -surprise
+
+
+def _relative_spreads(rows: Rows, by_error: Tensor) -> Tensor:
+    """(rows,): the prior's variance over tau^2."""
+    return namespace(rows).exp(by_error * rows.design[-1])
 
 
 def _nodes(ends: Tensor) -> Tensor:
@@ -51,9 +59,10 @@ def _nodes(ends: Tensor) -> Tensor:
 
 def _at_nodes(rows: Rows, used: Tensor, nodes: Tensor) -> NormalPrior:
     xp = namespace(nodes)
+    relative = _relative_spreads(rows, used[-1])
 
     def at(spread: Tensor) -> tuple[Regression, Tensor]:
-        variances = spread + rows.noise
+        variances = spread * relative + rows.noise
         fit, log_evidence = regress(rows, used, rows.counted / variances)
         return fit, log_evidence - rows.counted @ xp.log(variances) / 2
 
@@ -61,7 +70,7 @@ def _at_nodes(rows: Rows, used: Tensor, nodes: Tensor) -> NormalPrior:
     fits, log_evidence = map_items(at, spreads)
     logs = log_evidence + xp.log(xp.cosh(nodes))
     logs = logs - constant(logs.max())
-    return NormalPrior(logs - softmax(logs)[1], spreads, fits)
+    return NormalPrior(logs - softmax(logs)[1], spreads, fits, used[-1])
 
 
 def fit_normal(rows: Rows, used: Tensor) -> NormalPrior:

@@ -7,8 +7,8 @@ from jaxagg.shrink.bayes._algebra import invert, repeat
 from jaxagg.shrink.bayes.rows import Rows
 
 # Standard errors are often estimates that share their noise with y. This variance, about that of
-# the log of an sd from 10 values, is taken as error in the log, which damps its slope.
-LOG_ERROR_VARIANCE = 0.05
+# the log of an sd from 6 values, is taken as error in the log, which damps its slope.
+LOG_ERROR_VARIANCE = 0.1
 STUDENT_FREEDOM = 4
 STUDENT_STEPS = 12
 LEAST_SPREAD = 1e-4  # A prior variance that keeps the weight of an exact estimate finite.

@@ -7,27 +7,32 @@ import numpy as np
 from jaxagg._arrays import Tensor, divide, eigh, masked_quantiles, namespace
 from jaxagg.shrink.bayes._algebra import constant
 
-USELESS_ERROR = 1e15  # Times the median one. The square of this still fits in float32.
+# Errors outside these multiples of the estimates' range are stand-ins for 0 and inf.
+ROUNDING_ERROR = 1e-12
+USELESS_ERROR = 1e4
 LOG_ERROR_REACH = 2.0  # Errors beyond e^2 times the median, either way, count as that far.
 
 
 class Units(NamedTuple):
-    """The median estimate, and the median positive standard error."""
+    """The median estimate, the median standard error, and the least error that is as bad as inf."""
 
     origin: Tensor
     scale: Tensor
+    useless: Tensor
 
     @classmethod
     def of(cls, estimates: Tensor, errors: Tensor) -> "Units":
-        """Rows whose error is infinite have no say."""
+        """Errors of 0 or inf, and their stand-ins, have no say in the scale if any others do."""
         xp = namespace(estimates, errors)
         is_finite = errors < np.inf
-        is_noisy = is_finite & (errors > 0)
         (origin,) = masked_quantiles(constant(estimates), is_finite, 0.5)
-        (scale,) = masked_quantiles(xp.where(is_noisy, errors, 1), is_noisy | ~is_noisy.any(), 0.5)
-        # With no noise at all, only the estimates have a size.
-        reach = xp.where(is_finite, abs(estimates - origin), 0).max()
-        return cls(origin, xp.where(is_noisy.any() | (reach == 0), scale, reach))
+        reach = xp.where(is_finite, abs(constant(estimates) - origin), 0).max()
+        is_positive = is_finite & (errors > 0)
+        is_usual = (errors > ROUNDING_ERROR * reach) & (errors < USELESS_ERROR * reach)
+        has_say = xp.where(is_usual.any(), is_usual, is_positive)
+        sizes = xp.where(has_say, errors, xp.where(reach > 0, reach, 1))
+        (scale,) = masked_quantiles(sizes, has_say | ~has_say.any(), 0.5)
+        return cls(origin, scale, USELESS_ERROR * (reach + scale))
 
 
 class Rows(NamedTuple):
@@ -36,7 +41,7 @@ class Rows(NamedTuple):
     Attributes:
         y: the estimates, and 0 where they are not counted.
         noise: the squares of their standard errors, and 1 where they are not counted.
-        counted: 1, or 0 for a row whose error is infinite.
+        counted: 1, or 0 for a row whose error is useless.
         design: (columns, rows): 1, a basis of X, and last the log of the standard error.
     """
 
@@ -73,7 +78,7 @@ def rank(X: Tensor, counted: Tensor) -> Tensor:
 def standardise(estimates: Tensor, errors: Tensor, X: Tensor, units: Units) -> tuple[Rows, Tensor]:
     """The rows, and which columns of their design are real, the last one aside."""
     xp = namespace(estimates, errors, X)
-    is_counted = errors < USELESS_ERROR * units.scale
+    is_counted = errors < units.useless
     counted = is_counted.astype(estimates.dtype)
     y = (xp.where(is_counted, estimates, units.origin) - units.origin) / units.scale
     noise = (xp.where(is_counted, errors, units.scale) / units.scale) ** 2

@@ -10,7 +10,6 @@ from jaxagg.shrink.bayes.regression import Centre
 from jaxagg.shrink.bayes.rows import Rows
 
 FREE_WIDTH = 0.4  # Of the free density's narrowest bump, in sds of a residual.
-SLACK = 2.0
 SLACK_PER_ROW = 0.03  # The log-likelihood that is lost when errors are overstated by a fifth.
 
 
@@ -45,5 +44,5 @@ def fit_shapes(rows: Rows, centre: Centre, spread: Tensor) -> Shapes:
 
     held_out = fits.log_likelihood - fits.optimism
     free = held_out[-1] - cells.counts @ xp.log(sd)
-    log_odds = held_out[:-1].max() - free + SLACK + SLACK_PER_ROW * cells.counts.sum()
+    log_odds = held_out[:-1].max() - free + SLACK_PER_ROW * cells.counts.sum()
     return Shapes(take_item(fits, slice(-1)), (1 + xp.tanh(log_odds / 2)) / 2)
