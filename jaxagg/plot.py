@@ -209,6 +209,6 @@ def shrunk_means(
     if len(shown) < len(means):
         ax.set_ylabel(f"{len(shown)} of {len(means):,} rows")
     labels = ["estimate", "shrunk mean", f"{100 * level:g}% interval"]
-    above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
-    ax.legend([raw, shrunk, bars], labels, frameon=False, ncols=3, **above)
+    handles = [raw, shrunk, bars]
+    ax.legend(handles, labels, frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
     return ax

@@ -79,6 +79,8 @@ CASES = [
     (shrink.levelwise_james_stein, Y[:31]),
     (shrink.block_james_stein, Y, 0.3),
     (partial(shrink.unbiased_risk, shrink.james_stein), Y),
+    (shrink.empirical_bayes, Y[:8], abs(P[:8, 0]), P[:8, 1:]),
+    (shrink.empirical_bayes_risk, Y[:8]),
     (shrink.universal_threshold, N),
     (shrink.minimax_threshold, N),
     (shrink.sure_threshold, Y),

@@ -51,3 +51,17 @@ def test_denoised_and_risk_curves(ax):
     np.testing.assert_array_equal(plot.denoised(Y, result, ax).lines[1].get_ydata(), result.signal)
     plot.risk_curves([1, 2], {"risk": [1, 2]}, {"bound": 3}, ax)
     assert ax.lines[-1].get_linestyle() == "--"
+
+
+def test_shrunk_means(ax):
+    result = jaxagg.shrink_means(dict(zip(NAMES, [3.0, 1.0, 2.0], strict=True)), 1.0)
+    assert result.plot(ax, level=0.5) is ax
+    assert list(ax.lines[0].get_xdata()) == [1, 2, 3]
+    assert list(ax.lines[1].get_xdata()) == sorted(result.means.values())
+    assert ax.get_yticklabels()[1].get_text() == "_hidden"
+    ends = [end["_hidden"] for end in result.interval(0.5)]
+    assert list(ax.collections[0].get_segments()[1][:, 0]) == ends
+
+    many = jaxagg.shrink_means(Y[:20], 1.0)
+    shown = plot.shrunk_means(many, ax, most=5).lines[-1].get_xdata()
+    assert (len(shown), shown[0], shown[-1]) == (5, many.means.min(), many.means.max())

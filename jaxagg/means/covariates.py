@@ -1,12 +1,13 @@
 """Reads X, whose columns may hold numbers, booleans or categories."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxagg._arrays import Tensor, namespace
 from jaxagg._devices import is_on_device
+from jaxagg._numerics import standard_promotion
 from jaxagg._tables import Data, Table, as_tensor
 from jaxagg._tables.columns import as_labels, encode, wrap
 from jaxagg.means.labels import labels_of, row_order, unlabelled
@@ -39,9 +40,10 @@ def _indicators(column: Data, name: str) -> np.ndarray:
     """(rows, categories). The fit drops the one that the intercept makes redundant."""
     if isinstance(column, Sequence):  # NumPy would turn a NaN among strings into a string.
         column = np.array(column, object)
-    categories, codes = encode(as_labels(column, name), name)
-    if codes.ndim != 1:
-        raise TypeError(f"{name} holds text. Pass a frame or a dict of columns, not a matrix.")
+    labels = as_labels(column, name)
+    if labels.ndim != 1:
+        raise TypeError(f"{name} holds text, so it must be a vector, a frame or a dict of columns.")
+    categories, codes = encode(labels, name)
     if len(categories) > MOST_CATEGORIES:
         raise ValueError(
             f"{name} has {len(categories):,} categories, and the limit is {MOST_CATEGORIES}. "
@@ -51,39 +53,51 @@ def _indicators(column: Data, name: str) -> np.ndarray:
     return np.where(codes[:, None] < 0, np.nan, is_member)
 
 
-def _numbers(column: Data, name: str) -> Tensor:
-    """One column, or a whole matrix without names, as (rows, columns)."""
+def _read_column(column: Data, name: str, is_named: bool) -> Covariates:
+    """One column, or a whole matrix that has no names."""
     if _is_categorical(column):
-        return _indicators(column, name)
+        indicators = _indicators(column, name)
+        return Covariates(indicators, [name] * indicators.shape[1])
     values = as_tensor(column, name)
-    return values[:, None] if values.ndim == 1 else values
+    if values.ndim == 1:
+        return Covariates(values[:, None], [name])
+    if values.ndim != 2 or (is_named and values.shape[1] != 1):
+        raise ValueError(f"{name} has shape {values.shape}. Give it one row for each estimate.")
+    if is_named:
+        return Covariates(values, [name])
+    return Covariates(values, [f"Column {j} of X" for j in range(values.shape[1])])
 
 
-def read_covariates(X: Data, rows: int, labels: Data | None) -> Covariates:
-    """X in the order of the estimates' `labels`."""
+def _columns(X: Data) -> dict[str, Data]:
+    """Each column under its name for messages, or else the whole of X."""
     if X is None:
-        return Covariates(np.zeros((rows, 0)), [])
+        return {}
     table = Table.read(unlabelled(X))
-    own_names = table.names_without({})
-    columns = {"X": table.data}
-    if own_names is not None:
-        columns = {f"Column {name!r}": table.column(name, "X") for name in own_names}
+    names = table.names_without({})
+    if names is None:
+        return {"X": table.data}
+    if table.ndim > 2:
+        raise TypeError("X is a list of tables or records. Make one frame of them.")
+    return {f"Column {name!r}": table.column(name, "X") for name in names}
+
+
+@standard_promotion()
+def read_covariates(X: Data, rows: int, labels: Data | None) -> Covariates:
+    """X in the order of the estimates' `labels`, or else of its own."""
+    shared_labels = labels_of(X)
+    if labels is None:
+        labels = shared_labels
     parts = [np.zeros((rows, 0), np.float32)]
     names = []
-    for name, column in columns.items():
-        values = _numbers(column, name)
-        own_labels = labels_of(column)
-        if values.ndim == 2:
-            values = values[
-                row_order(labels, labels_of(X) if own_labels is None else own_labels, name)
-            ]
-        if values.ndim != 2 or len(values) != rows:
+    for name, column in _columns(X).items():
+        part = _read_column(unlabelled(column), name, is_named=name != "X")
+        own_labels = labels_of(column) if isinstance(X, Mapping) and name != "X" else shared_labels
+        values = part.values[row_order(labels, own_labels, name)]
+        if len(values) != rows:
             raise ValueError(
-                f"{name} has shape {values.shape}, but there are {rows} estimates. Give it one row "
+                f"{name} has {len(values)} rows, but there are {rows} estimates. Give it one row "
                 "for each, with covariates as columns."
             )
         parts.append(values)
-        names += [name] * values.shape[1]
-        if own_names is None and values.shape[1] > 1 and not _is_categorical(column):
-            names = [f"Column {j} of X" for j in range(values.shape[1])]
+        names += part.names
     return Covariates(namespace(parts).concatenate(parts, axis=1), names)

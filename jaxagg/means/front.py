@@ -4,7 +4,7 @@ import jax
 
 from jaxagg._devices import adopt, is_on_device, is_traced
 from jaxagg._host import full_precision
-from jaxagg.means.inputs import checked, read_inputs
+from jaxagg.means.inputs import checked, for_device, read_inputs
 from jaxagg.means.labels import Form
 from jaxagg.means.result import ShrunkMeans
 from jaxagg.shrink.bayes.aggregate import fit_means
@@ -30,7 +30,7 @@ def shrink_means(estimates: object, standard_errors: object, *, X: object = None
     >>> effects = dict(zip("ABCDEFGH", [28, 8, -3, 7, -1, 1, 18, 12]))
     >>> result = shrink_means(effects, [15, 10, 16, 11, 9, 11, 10, 18])
     >>> result
-    8 shrunk means. Prior: 100% normal
+    8 shrunk means. Prior: 100% normal; tau 5.28
        estimate     se   mean    sd
     A     28.00  15.00  11.40  8.34
     B      8.00  10.00   7.89  6.27
@@ -48,12 +48,11 @@ def shrink_means(estimates: object, standard_errors: object, *, X: object = None
     form = Form.of(estimates)
     inputs = read_inputs(estimates, standard_errors, X)
     arrays = inputs[:3]
-    if is_traced(arrays):
-        return ShrunkMeans(fit_on_device(*arrays), inputs.estimates, inputs.errors, form)
-    with jax.core.eval_context():  # Concrete data is fitted at once, even inside a caller's jit.
-        on_host = checked(inputs)
-        if any(map(is_on_device, arrays)):
-            return ShrunkMeans(fit_on_device(*arrays), inputs.estimates, inputs.errors, form)
-        with full_precision():
-            fit = fit_means(*on_host[:3])
-    return ShrunkMeans(fit, on_host.estimates, on_host.errors, form)
+    if any(map(is_on_device, arrays)):
+        if not is_traced(arrays):
+            checked(inputs)
+        y, errors, columns = for_device(inputs)
+        return ShrunkMeans(fit_on_device(y, errors, columns), y, errors, form)
+    y, errors, columns = checked(inputs)[:3]
+    with jax.core.eval_context(), full_precision():  # At once, even inside a caller's jit.
+        return ShrunkMeans(fit_means(y, errors, columns), y, errors, form)

@@ -1,10 +1,12 @@
 """Reads the arguments of `shrink_means`, and refuses those that have no right answer."""
 
-from typing import NamedTuple
+from collections import Counter
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from jaxagg._arrays import Tensor, namespace
+from jaxagg._devices import is_on_device
 from jaxagg._features import check_finite
 from jaxagg._tables import Data, as_tensor
 from jaxagg.means.covariates import read_covariates
@@ -63,34 +65,41 @@ def _refuse_any(is_bad: np.ndarray, values: np.ndarray, labels: Data | None, mes
         raise ValueError(message.format(value=values[first], row=repr(row)))
 
 
+def _refuse_wide(names: list[str], coefficients: int, count: int) -> NoReturn:
+    message = (
+        f"X needs {coefficients} coefficients, but {count} estimates support at most "
+        f"{max(count - LEAST_FREEDOM, 1)}. Use fewer columns or categories."
+    )
+    ((widest, width),) = Counter(names).most_common(1)
+    if width > 1:
+        message += f" {widest} alone has {width} categories."
+    raise ValueError(message)
+
+
+def _refuse_unpredictable(inputs: Inputs, is_counted: np.ndarray) -> NoReturn:
+    is_unseen = (np.ptp(inputs.X, axis=0) > 0) & (np.ptp(inputs.X[is_counted], axis=0) == 0)
+    culprit = inputs.names[is_unseen.argmax()] if is_unseen.any() else "X"
+    raise ValueError(
+        f"{culprit} makes some rows whose standard error is inf unlike any that have data, so they "
+        "cannot be predicted. Drop those rows, or merge their categories."
+    )
+
+
 def _check_regression(inputs: Inputs) -> None:
     is_counted = inputs.errors < np.inf
     count = int(is_counted.sum())
     coefficients = int(rank(inputs.X, is_counted.astype(float)))
-    if coefficients > 1 and count - coefficients < LEAST_FREEDOM:
-        widest = max(inputs.names, key=inputs.names.count)
-        culprit = f" {widest} alone has {inputs.names.count(widest)} categories."
-        raise ValueError(
-            f"X needs {coefficients} coefficients, and {count} estimates can support at most "
-            f"{max(count - LEAST_FREEDOM, 1)}.{culprit * (inputs.names.count(widest) > 1)} "
-            "Use fewer columns or categories."
-        )
+    has_freedom = count - coefficients >= LEAST_FREEDOM
+    if coefficients > 1 and not has_freedom:
+        _refuse_wide(inputs.names, coefficients, count)
     if is_counted.all():
         return
-    if count - coefficients < LEAST_FREEDOM:
+    if not has_freedom:
         raise ValueError(
             f"Only {count} standard errors are finite: too few to predict the rest. Drop the rest."
         )
     if rank(inputs.X, np.ones_like(inputs.errors)) > coefficients:
-        varies = np.ptp(inputs.X, axis=0) > 0
-        is_unseen = varies & (np.ptp(inputs.X[is_counted], axis=0) == 0)
-        names = dict.fromkeys(
-            np.array(inputs.names)[is_unseen if is_unseen.any() else varies].tolist()
-        )
-        raise ValueError(
-            f"Rows whose standard error is inf cannot be predicted: in {', '.join(list(names)[:5])} "
-            "they are unlike all the others. Drop those rows, or merge their categories."
-        )
+        _refuse_unpredictable(inputs, is_counted)
 
 
 def checked(inputs: Inputs) -> Inputs:
@@ -116,3 +125,14 @@ def checked(inputs: Inputs) -> Inputs:
     inputs = inputs._replace(estimates=y, errors=errors, X=X)
     _check_regression(inputs)
     return inputs
+
+
+def for_device(inputs: Inputs) -> list[Tensor]:
+    """The three arrays, in float64 if the first that is on a device is, and else in float32."""
+    y, errors, X = inputs[:3]
+    if isinstance(X, np.ndarray):
+        check_finite(X, inputs.names)
+        X = X.astype(float) - X[0]  # Before it is rounded. The fit has an intercept.
+    leader = next(filter(is_on_device, (y, errors, X)))
+    dtype = np.float64 if leader.dtype == np.float64 else np.float32
+    return [array.astype(dtype) for array in (y, errors, X)]

@@ -10,7 +10,7 @@ from jaxagg._arrays import Tensor, namespace
 from jaxagg._devices import is_traced
 from jaxagg._display import MAX_ROWS, Displayed, Listing, largest_first
 from jaxagg._tables import Data
-from jaxagg.means.labels import Form
+from jaxagg.means.labels import Form, by_label
 from jaxagg.shrink.bayes.aggregate import PRIORS, Fit
 from jaxagg.shrink.bayes.kernels import interval_on_device
 
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def _decimals(sd: np.ndarray) -> str:
-    """A format that shows a typical sd to two or three digits."""
+def _number_format(sd: np.ndarray) -> str:
+    """A format that shows a typical sd to three digits."""
     sizes = sd[(sd > 0) & np.isfinite(sd)]
     if not sizes.size or not 1e-6 < np.median(sizes) < 1e9:
         return ".6g"
@@ -62,13 +62,13 @@ class ShrunkMeans(Displayed):
 
     @property
     def tau(self) -> Tensor:
-        """The sd of the true values about their centre: its posterior median, if they are normal."""
+        """The sd of the true values about their centre, as a normal prior's posterior median."""
         return self._fit.tau
 
     @property
     def weights(self) -> dict[str, Tensor]:
         """The weight of each prior."""
-        return {name: self._fit.weights[..., j][()] for j, name in enumerate(PRIORS)}
+        return by_label(PRIORS, self._fit.weights)
 
     def interval(self, level: float = 0.9) -> tuple[Data, Data]:
         """The low and the high ends of the equal-tailed posterior intervals."""
@@ -92,15 +92,15 @@ class ShrunkMeans(Displayed):
             return Listing("A batch of shrunk means", ["", ""], [("shape", shape)])
         largest = largest_first(PRIORS, np.asarray(self._fit.weights).tolist())
         shares = ", ".join(f"{weight:.0%} {name}" for name, weight in largest if weight >= 0.005)
-        title = f"{shape[0]:,} shrunk means. Prior: {shares}"
+        title = f"{shape[0]:,} shrunk means. Prior: {shares}; tau {self.tau:.3g}"
         if np.all(self._fit.is_kept):
             title = f"{shape[0]:,} means, left as they are"
         arrays = (self._estimates, self._errors, self._fit.means, self._fit.sd)
         columns = np.array([np.asarray(array)[:MAX_ROWS] for array in arrays])
-        form = _decimals(columns[-1])
+        spec = _number_format(columns[-1])
         names = range(shape[0]) if self._form.labels is None else self._form.labels
         rows = [
-            (name, *(format(value, form) for value in row))
+            (name, *(format(value, spec) for value in row))
             for name, row in zip(names[:MAX_ROWS], columns.T, strict=True)
         ]
         unshown = [()] * (shape[0] - len(rows))

@@ -16,7 +16,7 @@ from jaxagg.shrink.bayes.shapes import Shapes, fit_shapes
 PRIORS = ("normal", "normal by se", "peaked", "smooth", "clustered")
 LEAST_FREEDOM = 2  # With less, tau has no proper posterior.
 FEW = 20  # Up to this freedom the normal prior has all the weight. The rest fade in over as much.
-LEARNING_RATE = 0.5
+LEARNING_RATE = 0.5  # The power of the likelihood. Below 1, near ties are shared more evenly.
 # A flexible prior starts with exp(-this / freedom) of a normal one's weight, since in a small
 # sample noise that is not normal cannot be told from means that are not.
 HANDICAP_ROWS = 250
@@ -43,8 +43,9 @@ class Fit(NamedTuple):
     """All that the posterior depends on.
 
     Attributes:
-        weights: of the `PRIORS`.
         means: (rows,), of the posterior, in the estimates' units. Likewise `sd`.
+        weights: of the `PRIORS`.
+        tau: that of the plain normal prior, in the estimates' units.
         is_kept: (rows,): which estimates stay as they are.
     """
 

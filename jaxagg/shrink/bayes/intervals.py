@@ -86,6 +86,7 @@ def equal_tailed(mixtures: list[Mixture], weights: Tensor, tail: Tensor) -> tupl
         needed = where_set(~(shares.max(axis=1) < NEGLIGIBLE * tail))
         arrays = (shares, mixture.means, mixture.variances)
         parts.append(xp.broadcast_arrays(*(array[needed] for array in arrays)))
-    pooled = Mixture(*map(xp.concatenate, zip(*parts, strict=True)))
+    shares, means, variances = map(xp.concatenate, zip(*parts, strict=True))
+    pooled = Mixture(shares / shares.sum(axis=0), means, variances)
     mirrored = pooled._replace(means=-pooled.means)
     return _lower_quantile(pooled, tail), -_lower_quantile(mirrored, tail)

@@ -54,15 +54,18 @@ def empirical_bayes(
 ) -> Posterior:
     """E[mu | y] for y_i = mu_i + s_i z_i, under priors that are fitted to y and then mixed.
 
-    This is the kernel of `jaxagg.shrink_means`. It is continuous and differentiable in y. Values
-    that the front door would refuse give NaN.
+    This is the kernel of `jaxagg.shrink_means`. Its derivatives go through the fitting of the
+    priors. Invalid values give NaN.
 
     Args:
         estimates: (rows,).
         standard_errors: (rows,), or a number. 0 and inf are allowed.
         X: (rows, columns) or (rows,), on which the priors' centre depends linearly.
 
-    >>> print(*(f"{m:.2f}" for m in empirical_bayes(jnp.array([-1.0, 0, 0, 0, 0, 1])).means))
+    >>> effects = jnp.array([28.0, 8, -3, 7, -1, 1, 18, 12])
+    >>> errors = jnp.array([15.0, 10, 16, 11, 9, 11, 10, 18])
+    >>> print(*(f"{mean:.0f}" for mean in empirical_bayes(effects, errors).means))
+    11 8 6 8 5 6 11 8
     """
     fit = fit_on_device(estimates, standard_errors, X)
     return Posterior(fit.means, fit.sd, fit.weights)
@@ -79,9 +82,9 @@ def empirical_bayes_risk(
 ) -> Array:
     """Stein's unbiased estimate of E|m - mu|^2, for the means m of `empirical_bayes`.
 
-    It is sum_i (m_i - y_i)^2 + s_i^2 (2 dm_i/dy_i - 1), for finite s_i. The derivatives go through
-    the fitting and the weighting of the priors. They are exact, at a cost that is quadratic in the
-    rows. With a `key` their sum is estimated from random `probes`, at linear cost.
+    It is sum_i (m_i - y_i)^2 + s_i^2 (2 dm_i/dy_i - 1), for finite s_i. The derivatives are exact,
+    at a cost that is quadratic in the rows. With a `key` their sum is estimated from random
+    `probes`, at linear cost.
     """
 
     def estimator(y: Array) -> Array:
