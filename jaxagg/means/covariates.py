@@ -30,6 +30,8 @@ def _is_categorical(column: Data) -> bool:
         return False
     if hasattr(column, "categories"):
         return True
+    if isinstance(column, Sequence):
+        column = np.array(column, object)
     array = np.asarray(column if series is None else series.to_numpy())
     if array.dtype != object:
         return array.dtype.kind in "US"
@@ -72,6 +74,8 @@ def _columns(X: Data) -> dict[str, Data]:
     """Each column under its name for messages, or else the whole of X."""
     if X is None:
         return {}
+    if isinstance(X, str):
+        raise TypeError(f"X must hold the covariates themselves, as frame[[{X!r}]] does.")
     table = Table.read(unlabelled(X))
     names = table.names_without({})
     if names is None:

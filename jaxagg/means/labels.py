@@ -18,7 +18,7 @@ Label = TypeVar("Label")
 
 def _is_by_row(data: Data) -> bool:
     """Whether it is a dict from each row's label to one value, and not a dict of columns."""
-    if not isinstance(data, Mapping):
+    if not isinstance(data, Mapping) or not data:
         return False
     return not any(isinstance(value, Mapping) or np.ndim(value) for value in data.values())
 

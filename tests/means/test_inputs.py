@@ -62,6 +62,7 @@ def test_other_containers(convert):
 @pytest.mark.parametrize(
     "X, expected",
     [
+        ({}, PLAIN),
         (np.full(8, 0.1), PLAIN),
         (pd.DataFrame({"kind": ["a"] * 8}), PLAIN),
         (np.c_[np.ones(8), SIZE, 1e6 - 0.1 * SIZE], BY_SIZE),
@@ -97,6 +98,7 @@ def test_only_the_span_of_x_matters(X, expected):
         (Y, SE, np.array([SIZE, KIND]), "X has 2 rows, but there are 8"),
         (Y, SE, {"size": changed(SIZE, np.nan)}, "'size' is nan at row 2"),
         (Y, SE, {"kind": [*TEXT[:7], np.nan]}, "'kind' is nan at row 7"),
+        (Y, SE, [[1], [1, 2]], "X must be rectangular"),
         (Y, SE, {"name": NAMES}, "'name' alone has 8 categories"),
         (np.ones(600), 1, {"id": list(map(str, range(600)))}, "'id' has 600 categories"),
         (Y, changed(SE, np.inf), {"own": changed(0 * SIZE, 1)}, "'own' makes some rows"),
