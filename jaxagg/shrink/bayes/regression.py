@@ -71,17 +71,17 @@ def robust_centre(rows: Rows, used: Tensor, spread: Tensor) -> tuple[Centre, Ten
     xp = namespace(rows.y)
 
     def step(state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-        trust, spread = state
+        t_weight, spread = state
         precision = rows.counted / (spread + rows.noise)
-        fit, _ = regress(rows, used, trust * precision)
+        fit, _ = regress(rows, used, t_weight * precision)
         squares = fit.residuals(rows) ** 2
-        trust = (STUDENT_FREEDOM + 1) / (STUDENT_FREEDOM + squares * precision)
+        t_weight = (STUDENT_FREEDOM + 1) / (STUDENT_FREEDOM + squares * precision)
         say = (precision / precision.max()) ** 2
-        excess = say @ (trust * squares - rows.noise) / say.sum()
-        return trust, xp.maximum(excess, LEAST_SPREAD)
+        excess = say @ (t_weight * squares - rows.noise) / say.sum()
+        return t_weight, xp.maximum(excess, LEAST_SPREAD)
 
     start = (xp.ones_like(rows.y), xp.maximum(spread, LEAST_SPREAD))
-    trust, spread = repeat(step, start, STUDENT_STEPS)
-    weight = trust * rows.counted / (spread + rows.noise)
+    t_weight, spread = repeat(step, start, STUDENT_STEPS)
+    weight = t_weight * rows.counted / (spread + rows.noise)
     fit, _ = regress(rows, used, weight)
     return Centre(*fit.held_out(rows, weight)), spread
