@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from jaxagg.denoising import Denoised, denoise
     from jaxagg.horizon import HorizonFit, fit_horizon
     from jaxagg.loading import load
+    from jaxagg.means import ShrunkMeans, shrink_means
     from jaxagg.selection import Selection, select_subset
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "LocalBlend",
     "ProbabilityBlend",
     "Selection",
+    "ShrunkMeans",
     "combine",
     "combine_batches",
     "combine_probabilities",
@@ -48,6 +50,7 @@ __all__ = [
     "search",
     "select_subset",
     "shrink",
+    "shrink_means",
     "wavelets",
 ]
 
@@ -67,6 +70,7 @@ _FRONT_DOORS = {
     ),
     "horizon": ("HorizonFit", "fit_horizon"),
     "selection": ("Selection", "select_subset"),
+    "means": ("ShrunkMeans", "shrink_means"),
     "loading": ("load",),
     "denoising": ("Denoised", "denoise"),
 }

@@ -61,3 +61,17 @@ def test_reliability_shows_an_overconfident_candidate_and_a_calibrated_blend(cla
     blended, candidate = (np.ptp(bars[0].get_xydata(), axis=1).max() for bars in ax.containers)
     assert blended < 0.08 < 0.15 < candidate
     assert len(plot.weights(blend).patches) == 3
+
+
+def test_shrunk_means(ax):
+    result = jaxagg.shrink_means(dict(zip(NAMES, [3.0, 1.0, 2.0], strict=True)), 1.0)
+    assert result.plot(ax, level=0.5) is ax
+    assert list(ax.lines[0].get_xdata()) == [1, 2, 3]
+    assert list(ax.lines[1].get_xdata()) == sorted(result.means.values())
+    assert ax.get_yticklabels()[1].get_text() == "_hidden"
+    ends = [end["_hidden"] for end in result.interval(0.5)]
+    assert list(ax.collections[0].get_segments()[1][:, 0]) == ends
+
+    many = jaxagg.shrink_means(Y[:20], 1.0)
+    shown = plot.shrunk_means(many, ax, most=5).lines[-1].get_xdata()
+    assert (len(shown), shown[0], shown[-1]) == (5, many.means.min(), many.means.max())
