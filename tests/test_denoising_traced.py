@@ -10,7 +10,8 @@ import pytest
 
 import jaxagg
 from jaxagg import _devices
-from jaxagg.denoising import front, placement, program
+from jaxagg._tables import columns
+from jaxagg.denoising import placement, program
 from jaxagg.denoising.plan import METHODS
 
 RNG = np.random.default_rng(0)
@@ -40,7 +41,7 @@ def strict():
 @pytest.fixture
 def accelerator(monkeypatch):
     """Treats every JAX array as if it were on an accelerator."""
-    for module in (front, _devices):
+    for module in (columns, _devices):
         monkeypatch.setattr(module, "is_on_device", lambda array: isinstance(array, jax.Array))
 
 
@@ -107,7 +108,7 @@ def test_monte_carlo_scores_the_denoiser():
 
 def test_a_jax_array_gives_a_pytree_of_jax_arrays():
     result = jaxagg.denoise(jnp.asarray(BATCH), axes=1)
-    assert [isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(result)] == [True, True]
+    assert [isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(result)] == [True] * 3
     agree(result, jaxagg.denoise(BATCH, axes=1), np.float32)
     shown = []
     jax.jit(lambda result: shown.append(repr(result)))(result)

@@ -1,4 +1,4 @@
-"""Work that only some signals of a batch need."""
+"""Control flow over a batch of signals, in NumPy or JAX."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxagg._arrays import Tensor, namespace, put, take_item, when
+from jaxagg.shrink.scale import per_signal
 
 Result = TypeVar("Result")
 
@@ -17,7 +18,7 @@ def where_needed(
 ) -> Result:
     """`compute(*arguments)` for the signals that need it, and `otherwise` for the rest.
 
-    Results are pytrees of (signals,) leaves. NumPy computes just those, and JAX all or none.
+    Results are pytrees of (signals, ...) leaves. NumPy computes just those, and JAX all or none.
     """
 
     def for_some() -> Result:
@@ -26,10 +27,22 @@ def where_needed(
         found = compute(*take_item(arguments, needed))
         return jax.tree.map(lambda old, new: put(old, needed, new), otherwise, found)
 
+    def chosen(old: Tensor, new: Tensor) -> Tensor:
+        return jnp.where(per_signal(needed, old), new, old)
+
     def for_all() -> Result:
         found = compute(*arguments)
-        return jax.tree.map(lambda old, new: jnp.where(needed, new, old), otherwise, found)
+        return jax.tree.map(chosen, otherwise, found)
 
     if namespace(needed) is np:
         return when(needed.any(), for_some, otherwise)
     return when(needed.any(), for_all, otherwise)
+
+
+def repeat(times: int, step: Callable[[Tensor, Result], Result], state: Result) -> Result:
+    """`step(number, state)` so many times: `lax.fori_loop`, or a loop in Python."""
+    if namespace(state) is jnp:
+        return jax.lax.fori_loop(0, times, step, state)
+    for number in range(times):
+        state = step(number, state)
+    return state

@@ -1,7 +1,7 @@
 """The front door for denoising."""
 
-from dataclasses import dataclass, field
-from typing import NoReturn
+import math
+from typing import Literal, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -9,103 +9,111 @@ import numpy as np
 
 from jaxagg import _host
 from jaxagg._arrays import Tensor
-from jaxagg._devices import adopt, is_on_device, is_traced
-from jaxagg._display import Displayed, Listing
-from jaxagg._tables import as_numbers, like
+from jaxagg._devices import adopt, is_traced
+from jaxagg._tables import as_numbers, as_tensor, like, listed
 from jaxagg.denoising import placement
-from jaxagg.denoising.plan import Layout, Plan, make_layout, make_plan
+from jaxagg.denoising.jobs import denoise_array
+from jaxagg.denoising.plan import Layout, Plan, make_layout, make_plan, most_levels
 from jaxagg.denoising.program import Estimate, working_dtype
+from jaxagg.denoising.result import Denoised, Settings
+from jaxagg.denoising.timeline import time_grid
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False, repr=False)
-class Denoised(Displayed):
-    """The result of `denoise`. It is a pytree of `signal` and `sigma`.
-
-    Attributes:
-        signal: of the input's shape and scale: float32 for floats of up to 32 bits, and otherwise
-            float64. A JAX array gives a JAX array, for which float64 needs `jax_enable_x64`.
-        sigma: the noise's sd: a number, or one for each signal of a batch. With
-            `sigma="levelwise"` it has a last axis of levels, from the finest.
-        method: the name of the method.
-    """
-
-    signal: Tensor
-    sigma: Tensor
-    method: str = field(metadata={"static": True})
-
-    def _listing(self) -> Listing:
-        rows: list[tuple[str, object]] = [("shape", np.shape(self.signal))]
-        if isinstance(self.sigma, float | np.ndarray | jax.Array) and not is_traced(self.sigma):
-            rows.append(("mean sigma", float(np.mean(np.asarray(self.sigma)))))
-        return Listing(f"Denoised by {self.method}", ["", ""], rows)
-
-
-def _read(data: object, label: str) -> Tensor:
-    """Real numbers: in JAX if they are traced or on a device, and else in NumPy."""
-    if isinstance(data, list | tuple) and data and isinstance(data[0], jax.core.Tracer):
-        data = jnp.asarray(data)
-    values: Tensor = data
-    if not is_on_device(values):
-        return as_numbers(values, label)
-    if jnp.iscomplexobj(values):
-        raise TypeError(f"{label} must hold real numbers, not {values.dtype}. Drop or convert it.")
+def _given_sigma(sigma: object) -> Tensor:
+    values = as_tensor(sigma, 'sigma, unless it is "levelwise",')
+    if is_traced(values):
+        return values
+    values = as_numbers(values, "sigma").astype(float)
+    if not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError("sigma must be finite and not negative.")
     return values
 
 
-def _given_sigma(sigma: object, batch: tuple[int, ...]) -> Tensor:
-    values = _read(adopt(sigma), 'sigma, unless it is "levelwise",')
-    is_valid = values.shape in ((), batch)
-    if not is_traced(values):
-        values = as_numbers(values, "sigma").astype(float)
-        is_valid = is_valid and (np.isfinite(values) & (values >= 0)).all()
-    if not is_valid:
-        raise ValueError(f"sigma must be finite, not negative, and a number or of shape {batch}.")
-    return values
+def _levels_of(shape: tuple[int, ...], levels: int | None, layout: Layout, plan: Plan) -> int:
+    """How many levels a sigma of this shape is for, when it is not one for each signal."""
+    batch = layout.batch_shape
+    is_explicit = shape[:-1] in (batch, (1,) * len(batch))
+    if is_explicit and levels is None and 1 <= shape[-1] <= most_levels(plan.shape):
+        return shape[-1]
+    if (is_explicit or len(shape) == 1) and shape[-1] == plan.levels:
+        return plan.levels
+    for_each_signal = f"of shape {batch} for each signal, " if batch else ""
+    raise ValueError(
+        f"sigma has shape {shape}. It must be a number, {for_each_signal}or of shape "
+        f"{(*batch, plan.levels)} for each of {plan.levels} levels, from the finest."
+    )
 
 
-def _refuse_non_finite(x: Tensor) -> NoReturn:
+def _read_sigma(
+    sigma: object, levels: int | None, layout: Layout, plan: Plan
+) -> tuple[Tensor | None, Plan]:
+    """A given sigma with a last axis for levels, or None, and the plan that goes with it."""
+    if sigma is None:
+        return None, plan
+    if isinstance(sigma, str) and sigma == "levelwise":
+        return None, plan._replace(levelwise=True)
+    values = _given_sigma(sigma)
+    plan = plan._replace(is_sigma_given=True)
+    if values.shape in ((), layout.batch_shape):
+        return values.reshape(*values.shape, 1), plan
+    levels = _levels_of(values.shape, levels, layout, plan)
+    return values, plan._replace(levels=levels, levelwise=True)
+
+
+def _refuse_values(x: Tensor, skips: bool) -> None:
+    """Refuses inf, and NaN unless it marks a gap."""
     values = as_numbers(x, "x")
-    is_finite = np.isfinite(values)
-    if is_finite.all():
-        raise ValueError(f"The range of x overflows {working_dtype(x.dtype)}. Scale it down.")
-    place = np.unravel_index(is_finite.argmin(), values.shape)
+    is_bad = np.isinf(values) if skips else ~np.isfinite(values)
+    if not is_bad.any():
+        return
+    place = np.unravel_index(is_bad.argmax(), values.shape)
     position = [int(index) for index in place]
-    raise ValueError(f"x is {values[place]} at position {position}. Fill it in or trim it.")
+    remedy = 'Pass missing="skip" to fill gaps.'
+    if np.isinf(values[place]):
+        remedy = 'Make it NaN, and pass missing="skip".'
+    raise ValueError(f"x is {values[place]} at position {position}. {remedy}")
 
 
-def _jax_dtype(x: Tensor) -> np.dtype:
-    """The dtype of a JAX result. It is float64 only if the caller's arrays can be."""
-    if isinstance(x, jax.Array) and x.dtype == np.float64:
-        return x.dtype
-    return np.dtype(jax.dtypes.canonicalize_dtype(working_dtype(x.dtype)))
+def _refuse_non_finite(x: Tensor, skips: bool) -> NoReturn:
+    _refuse_values(x, skips)
+    raise ValueError(f"The range of x overflows {working_dtype(x.dtype)}. Scale it down.")
 
 
-def _as_jax(found: Estimate, x: jax.Array) -> Estimate:
-    """The host's estimate as JAX arrays, on the device of `x`."""
-    dtype = _jax_dtype(x)
-    arrays = (np.asarray(found.signal, dtype), np.asarray(found.sigma, dtype))
-    device = x.device if x.committed else None
-    with jax.core.eval_context(), _host.full_precision():
-        signal, sigma = jax.device_put(arrays, device)
-    return Estimate(signal, sigma, found.is_finite)
+def _report_empty(sigma: Tensor, layout: Layout) -> None:
+    """Names the signals that had nothing but gaps, which their sigma of NaN shows."""
+    is_empty = np.isnan(np.asarray(sigma)).reshape(*layout.batch_shape, -1)[..., 0]
+    if is_empty.all():
+        raise ValueError("x is all NaN, in every signal or in a colour, so nothing can be filled.")
+    if is_empty.any():
+        places = listed(np.argwhere(is_empty).tolist())
+        _host.warn(f"The signals at {places} of the batch are all NaN, and come back so.")
 
 
 def _estimate(x: Tensor, sigma: Tensor | None, layout: Layout, plan: Plan) -> Estimate:
     """Denoises where the input lives, and refuses it if it is concrete and not finite."""
+    if isinstance(x, np.ndarray) and is_traced(sigma):
+        _refuse_values(x, plan.has_gaps)
+    found = placement.run(denoise_array, x, sigma, layout, plan)
     if is_traced(x, sigma):
-        if isinstance(x, np.ndarray) and not np.isfinite(x).all():
-            _refuse_non_finite(x)
-        return placement.on_device(x, sigma, layout, plan, _jax_dtype(x))
-    if isinstance(x, np.ndarray):
-        found = placement.on_host(x, sigma, layout, plan)
-    else:
-        dtype = _jax_dtype(x)
-        with jax.core.eval_context(), _host.full_precision():
-            found = placement.on_device(x, sigma, layout, plan, dtype)
+        return found
     if not found.is_finite:
-        _refuse_non_finite(x)
+        _refuse_non_finite(x, plan.has_gaps)
+    if plan.has_gaps:
+        _report_empty(found.sigma, layout)
     return found
+
+
+def _may_have_gaps(x: Tensor) -> bool:
+    if isinstance(x, np.ndarray):
+        return bool(np.isnan(x).any())
+    return jnp.issubdtype(x.dtype, jnp.floating)
+
+
+def _snapshot(data: object, values: Tensor) -> Tensor:
+    """The input as it is now, whatever the caller does with it before asking for the risk."""
+    if isinstance(data, jax.Array):
+        return data
+    return values.copy()
 
 
 def denoise(
@@ -117,6 +125,7 @@ def denoise(
     channel_axis: int | None = None,
     wavelet: str | None = None,
     levels: int | None = None,
+    missing: Literal["raise", "skip"] = "raise",
 ) -> Denoised:
     """Estimates mu from x = mu + sigma z, for signals, images or volumes of any size.
 
@@ -125,33 +134,57 @@ def denoise(
 
     Args:
         x: an array of any library, a list, or a series or frame. pandas input keeps its index.
+            If that is an irregular time, the samples are spaced by it, with gaps between them.
         method: "auto" mixes translation-invariant denoisers in several bases by their unbiased
             risk. "universal", "minimax", "sure" (SureShrink) and "bayes" soft-threshold one
             orthonormal transform, and "james_stein" shrinks each of its bands.
         sigma: the noise's sd in the units of x, or one for each signal of a batch. By default it
-            is estimated. "levelwise" estimates it for each level, for correlated noise.
+            is estimated. For correlated noise, "levelwise" estimates it for each level, or it may
+            have a last axis of levels, from the finest, as the result's then has.
         axes: the axes of one signal. The others are a batch. Needed if x has more than one.
         channel_axis: the axis of colours, which are decorrelated first.
         wavelet: an orthonormal PyWavelets name. By default auto uses several, and the others
             sym8 for signals and sym4 for images.
-        levels: of the transform. The default follows from the length.
+        levels: of the transform. The default follows from the length, or from `sigma`.
+        missing: "skip" takes NaN, nulls and masked entries as gaps, which come back filled.
 
     >>> noisy = np.repeat([0.0, 5.0], 500) + np.random.default_rng(0).normal(size=1000)
     >>> print(denoise(noisy).signal[[250, 750]].round() + 0)
     [0. 5.]
+    >>> noisy[740:760] = np.nan
+    >>> result = denoise(noisy, missing="skip")
+    >>> print(result.signal[750].round(), result.risk < 0.1 * result.sigma**2)
+    5.0 True
     """
-    x = adopt(x)
-    values = _read(x, "x")
+    if missing not in ("raise", "skip"):
+        raise ValueError(f'missing must be "raise" or "skip", not {missing!r}.')
+    source = adopt(x)
+    values = as_tensor(source, "x")
     layout = make_layout(values.shape, axes, channel_axis)
-    levelwise = isinstance(sigma, str) and sigma == "levelwise"
-    plan = make_plan(method, wavelet, levels, layout.signal_shape, levelwise)
-    given = None
-    if sigma is not None and not levelwise:
-        given = _given_sigma(sigma, layout.batch_shape)
-    found = _estimate(values, given, layout, plan)
-    if not isinstance(found.signal, np.ndarray):
-        return Denoised(found.signal, found.sigma, method)
-    if isinstance(x, jax.Array):
-        found = _as_jax(found, x)
-        return Denoised(found.signal, found.sigma, method)
-    return Denoised(like(x, found.signal), found.sigma, method)
+    rows = math.prod(layout.signal_shape)
+    has_gaps = missing == "skip" and _may_have_gaps(values)
+    grid = time_grid(source, values.shape, layout.axes)
+    if isinstance(values, np.ndarray) and (has_gaps or grid):
+        _refuse_values(values, has_gaps)
+        values = values.astype(working_dtype(values.dtype), copy=False)
+    if grid:
+        values = grid.spread(values)
+        layout = layout._replace(shape=grid.shape)
+        has_gaps = True
+    if grid and missing == "raise":
+        _host.warn(
+            "The time index of x is irregular, so its samples were placed on an even grid with "
+            'gaps. Pass missing="skip" to accept that, or x.to_numpy() to space them evenly.'
+        )
+
+    plan = make_plan(method, wavelet, levels, layout)
+    plan = plan._replace(has_gaps=has_gaps, inserted=plan.samples - rows)
+    given, plan = _read_sigma(sigma, levels, layout, plan)
+    signal, sigmas, _ = _estimate(values, given, layout, plan)
+
+    if grid:
+        signal = signal[grid.samples]
+    if isinstance(signal, np.ndarray):
+        signal = like(source, placement.array_like(source, signal))
+    sigmas = placement.summary_like(source, sigmas)
+    return Denoised(signal, sigmas, _snapshot(x, values), Settings(layout, plan))

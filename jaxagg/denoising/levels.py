@@ -2,9 +2,11 @@
 
 Fine levels are mostly noise, and coarse ones mostly signal. Going coarser, the log sd of
 stationary noise rises ever more slowly, while signal makes it rise ever faster.
-So each level is believed only as far as the rise before it allows.
+So each level is believed only as far as the rise before it allows, or as far as a simple
+autoregression that fits the levels predicts.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -12,6 +14,7 @@ import numpy as np
 
 from jaxagg._arrays import Tensor, namespace
 from jaxagg.denoising.noise import WhiteNoise, cosine_transform
+from jaxagg.denoising.spectrum import level_windows
 from jaxagg.shrink.scale import median_sigma, sorted_sizes
 
 MEDIAN_ERROR = 1.17  # The relative standard error of `median_sigma`, times sqrt(coefficients).
@@ -21,6 +24,15 @@ SECOND_RISE = 1.4
 STEEPEST_RISE = math.log(2)  # A random walk's, from one level to the next.
 OCTAVE_SLACK = 1.5  # A level this far above the median of its octave's cosines holds a cycle.
 TAPERED_SAMPLES = 1024  # Enough to tell that: the median's error is about a tenth.
+
+# The models of noise are (1 - memory B) z = (1 + smoothing B)^2 e, for white e and the lag B.
+MEMORIES = np.linspace(0, 0.9, 19)
+SMOOTHINGS = np.array([0, 0.15, 0.3, 0.6, 1])
+SMOOTHING_ODDS = 0.1  # The prior weight of each smoothing, against none.
+MODELLED_LEVELS = 8  # Beyond these, every model's spectrum is flat.
+# Signal is likely to add this much to the finest log sd, and more by this factor in each level.
+LIKELY_SIGNAL = 0.04
+SIGNAL_GROWTH = 2.5
 
 
 def _measured(sizes: Tensor, white: WhiteNoise) -> Tensor:
@@ -77,13 +89,46 @@ def _without_signal(measured: Sequence[Tensor], errors: Sequence[Tensor]) -> lis
     return found
 
 
-def level_sigmas(x: Tensor, details: Sequence[Tensor], white: WhiteNoise) -> Tensor:
+@functools.cache
+def _models(wavelet: str, levels: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each model's (models, levels) log sds over that of the finest level, and its log prior."""
+    windows = level_windows(wavelet, MODELLED_LEVELS, (2 ** (MODELLED_LEVELS + 4),))[:-1]
+    lag = np.exp(-1j * np.linspace(0, np.pi, windows.shape[1]))
+    memory, smoothing = (grid.reshape(-1, 1) for grid in np.meshgrid(MEMORIES, SMOOTHINGS))
+    spectra = abs((1 + smoothing * lag) ** 2 / (1 - memory * lag)) ** 2
+    logs = np.log(spectra @ windows.T / windows.sum(axis=1)) / 2
+    rises = logs[:, np.minimum(np.arange(levels), MODELLED_LEVELS - 1)] - logs[:, :1]
+    return rises, np.where(smoothing[:, 0] > 0, math.log(SMOOTHING_ODDS), 0)
+
+
+def _by_models(measured: Tensor, errors: Tensor, wavelet: str) -> Tensor:
+    """(signals, levels): the posterior mean of the models' log sds, given the measured ones.
+
+    Signal only adds to a level. So a level below a model counts against it as a normal error, and
+    one above it as a Student's t error, which is ever wider in coarser levels.
+    """
+    xp = namespace(measured)
+    levels = measured.shape[1]
+    rises, log_prior = (part.astype(measured.dtype) for part in _models(wavelet, levels))
+    signal = (LIKELY_SIGNAL * SIGNAL_GROWTH ** np.arange(levels)).astype(measured.dtype)
+    variance = errors**2 + errors[:, :1] ** 2
+    excess = (measured - measured[:, :1])[:, None] - rises
+    below = -(excess**2) / (2 * variance[:, None])
+    above = -2 * xp.log1p(excess**2 / (3 * (variance[:, None] + signal**2)))
+    scores = log_prior + xp.where(excess < 0, below, above).sum(axis=2)
+    weights = xp.exp(scores - scores.max(axis=1, keepdims=True))
+    expected = measured[:, :1] + weights @ rises / weights.sum(axis=1, keepdims=True)
+    return xp.minimum(expected, measured + 2 * xp.sqrt(variance))
+
+
+def level_sigmas(x: Tensor, details: Sequence[Tensor], white: WhiteNoise, wavelet: str) -> Tensor:
     """(signals, levels): the noise's sd in each level, from the finest.
 
     Args:
         x: (signals, ...), centred.
         details: for each level from the finest, its (signals, coefficients).
         white: the noise if it were white, which says where it is and whether there is any.
+        wavelet: of the details.
     """
     xp = namespace(x)
     measured = [_measured(sorted_sizes(coefficients), white) for coefficients in details]
@@ -98,6 +143,10 @@ def level_sigmas(x: Tensor, details: Sequence[Tensor], white: WhiteNoise) -> Ten
     floor = xp.maximum(xp.where(white.has_ties, white.sigma, 0), np.finfo(x.dtype).tiny)
     logs = [xp.log(xp.maximum(sigma, floor)) for sigma in measured]
     errors = [MEDIAN_ERROR / xp.sqrt(white.share * level.shape[1]) for level in details]
-    sigmas = xp.exp(xp.stack(_without_signal(logs, errors), axis=1))
+    found = xp.stack(_without_signal(logs, errors), axis=1)
+    if x.ndim == 2:
+        modelled = _by_models(xp.stack(logs, axis=1), xp.stack(errors, axis=1), wavelet)
+        found = xp.maximum(found, modelled)
+    sigmas = xp.exp(found)
     is_all_signal = white.repeats | (white.sigma == 0)  # Then no level shows its own noise.
     return xp.where(is_all_signal[:, None], white.sigma[:, None], sigmas)

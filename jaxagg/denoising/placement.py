@@ -1,6 +1,8 @@
 """Runs the denoiser where its input lives: in chunks on the host, or whole on a device."""
 
 import functools
+from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,14 +14,18 @@ from jaxagg import _host
 from jaxagg._arrays import Tensor
 from jaxagg._devices import is_traced
 from jaxagg._numerics import standard_promotion
+from jaxagg.denoising.jobs import denoise_array
 from jaxagg.denoising.plan import Layout, Plan
-from jaxagg.denoising.program import Estimate, denoise_array, denoise_signals, working_dtype
+from jaxagg.denoising.program import Estimate, SignalDenoiser, denoise_signals, working_dtype
 from jaxagg.shrink.bank import Bank, filter_bank
 
 CHUNK = 2**18  # Samples that go through a band rule together on the host.
 AUTO_CHUNK = 2**15  # And through auto, which holds more for each.
 LARGE = 2**16  # Above this many samples auto is twice as fast in float32,
 LOUD = 1e-3  # whose rounding is far below noise of this share of the range.
+
+Result = TypeVar("Result")
+Job = Callable[[Tensor, Tensor, Layout, Plan, SignalDenoiser], Result]  # One of `jobs`.
 
 
 def _bank(plan: Plan, dtype: np.dtype, place: Sharding | None = None) -> Bank:
@@ -74,34 +80,43 @@ def _denoise_in_chunks(x: np.ndarray, sigma: np.ndarray | None, plan: Plan) -> E
     return Estimate(signal, sigmas, all(list(_host.threaded(fill, parts))))
 
 
-def on_host(x: np.ndarray, sigma: np.ndarray | None, layout: Layout, plan: Plan) -> Estimate:
-    """Denoises a NumPy array at once, even if it is a constant under a caller's `jit`."""
+def on_host(
+    job: Job[Result], x: np.ndarray, sigma: np.ndarray | None, layout: Layout, plan: Plan
+) -> Result:
+    """Does a job on a NumPy array at once, even if it is a constant under a caller's `jit`."""
     denoiser = functools.partial(_denoise_in_chunks, plan=plan)
     with jax.core.eval_context(), _host.full_precision(), np.errstate(invalid="ignore"):
-        found = denoise_array(x, sigma, layout, plan, denoiser)
-    return found._replace(sigma=found.sigma.astype(float)[()])
+        return job(x, sigma, layout, plan, denoiser)
 
 
-@functools.partial(jax.jit, static_argnames=("layout", "plan", "dtype"))
+@functools.partial(jax.jit, static_argnames=("job", "layout", "plan", "dtype"))
 def _whole_program(
-    x: Array, sigma: Array | None, bank: Bank, layout: Layout, plan: Plan, dtype: np.dtype
-) -> Estimate:
-    def run(x: Array, sigma: Array | None, bank: Bank) -> Estimate:
+    job: Job[Result],
+    x: Array,
+    sigma: Array | None,
+    bank: Bank,
+    layout: Layout,
+    plan: Plan,
+    dtype: np.dtype,
+) -> Result:
+    def program(x: Array, sigma: Array | None, bank: Bank) -> Result:
         if sigma is not None:  # A traced sigma cannot be refused.
             sigma = jnp.where(sigma >= 0, sigma, np.nan).astype(dtype)
         denoiser = functools.partial(
             denoise_signals, plan=plan, dtype=dtype, choose_bank=lambda *_: bank
         )
-        return denoise_array(x.astype(dtype), sigma, layout, plan, denoiser)
+        return job(x.astype(dtype), sigma, layout, plan, denoiser)
 
     sharding = jax.typeof(x).sharding
     with standard_promotion(), jax.default_matmul_precision("highest"):
         if not sharding.mesh.explicit_axes:
-            return run(x, sigma, bank)
+            return program(x, sigma, bank)
         # Explicit axes would want a placement for every step, which the compiler can choose.
-        placements = Estimate(sharding.spec, PartitionSpec(), PartitionSpec())
+        placements: object = PartitionSpec()
+        if job is denoise_array:
+            placements = Estimate(sharding.spec, PartitionSpec(), PartitionSpec())
         with jax.sharding.use_abstract_mesh(sharding.mesh):
-            return jax.sharding.auto_axes(run, out_sharding=placements)(x, sigma, bank)
+            return jax.sharding.auto_axes(program, out_sharding=placements)(x, sigma, bank)
 
 
 def _everywhere(x: Tensor) -> Sharding | None:
@@ -113,11 +128,45 @@ def _everywhere(x: Tensor) -> Sharding | None:
     return x.sharding
 
 
+def _jax_dtype(x: Tensor) -> np.dtype:
+    """The dtype of a JAX result. It is float64 only if the caller's arrays can be."""
+    if isinstance(x, Array) and x.dtype == np.float64:
+        return x.dtype
+    return np.dtype(jax.dtypes.canonicalize_dtype(working_dtype(x.dtype)))
+
+
 def on_device(
-    x: Tensor, sigma: Tensor | None, layout: Layout, plan: Plan, dtype: np.dtype
-) -> Estimate:
-    """Denoises a tracer or a device's array in `dtype`, by one compiled program."""
+    job: Job[Result], x: Tensor, sigma: Tensor | None, layout: Layout, plan: Plan, dtype: np.dtype
+) -> Result:
+    """Does a job on a tracer or a device's array in `dtype`, by one compiled program."""
     bank = None
     if plan.method == "auto":
         bank = _bank(plan, dtype, _everywhere(x))
-    return _whole_program(x, sigma, bank, layout, plan, dtype)
+    return _whole_program(job, x, sigma, bank, layout, plan, dtype)
+
+
+def run(job: Job[Result], x: Tensor, sigma: Tensor | None, layout: Layout, plan: Plan) -> Result:
+    """Does a job where its input lives."""
+    if is_traced(x, sigma):
+        return on_device(job, x, sigma, layout, plan, _jax_dtype(x))
+    if isinstance(x, np.ndarray):
+        return on_host(job, x, sigma, layout, plan)
+    dtype = _jax_dtype(x)
+    with jax.core.eval_context(), _host.full_precision():
+        return on_device(job, x, sigma, layout, plan, dtype)
+
+
+def array_like(x: object, values: Tensor) -> Tensor:
+    """The host's values on the device of `x` if that is a JAX array, and else as they are."""
+    if isinstance(values, Array) or not isinstance(x, Array):
+        return values
+    values = np.asarray(values, _jax_dtype(x))
+    with jax.core.eval_context(), _host.full_precision():
+        return jax.device_put(values, x.device if x.committed else None)
+
+
+def summary_like(x: object, values: Tensor) -> Tensor:
+    """`array_like` for a value for each signal, which on the host is float64, or a number."""
+    if not isinstance(values, Array):
+        values = values.astype(float)[()]
+    return array_like(x, values)

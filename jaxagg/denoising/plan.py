@@ -42,9 +42,15 @@ class Layout(NamedTuple):
     def _order(self) -> tuple[int, ...]:
         return (*self._batch_axes, *self.channel_axes, *self.axes)
 
+    def rebatched(self, shape: tuple[int, ...]) -> "Layout":
+        """The layout of the same signals with more or fewer leading axes, as after `vmap`."""
+        added = len(shape) - len(self.shape)
+        axes = tuple(axis + added for axis in self.axes)
+        return Layout(shape, axes, tuple(axis + added for axis in self.channel_axes))
+
     def gather(self, x: Tensor) -> Tensor:
-        """The input as (batch, colours, samples)."""
-        return x.transpose(self._order).reshape(-1, self.colours, math.prod(self.signal_shape))
+        """The input as (signals, ...), in which the colours of an image are neighbours."""
+        return x.transpose(self._order).reshape(-1, *self.signal_shape)
 
     def scatter(self, signals: Tensor) -> Tensor:
         """The inverse of `gather`."""
@@ -54,13 +60,31 @@ class Layout(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """How to denoise each signal of one shape."""
+    """How to denoise each signal of one shape.
+
+    Attributes:
+        colours: how many signals make an image.
+        levelwise: whether sigma differs between levels.
+        has_gaps: whether NaN marks gaps.
+        inserted: how many of a signal's samples only space out an uneven time index.
+    """
 
     method: str
     wavelet: str | None
     levels: int
     shape: tuple[int, ...]
-    levelwise: bool
+    colours: int
+    levelwise: bool = False
+    is_sigma_given: bool = False
+    has_gaps: bool = False
+    inserted: int = 0
+
+    @property
+    def orthonormal_wavelet(self) -> str:
+        """The wavelet of the methods with one basis, whose levels are those of sigma."""
+        if self.wavelet is not None:
+            return self.wavelet
+        return "sym8" if len(self.shape) == 1 else "sym4"
 
     @property
     def samples(self) -> int:
@@ -103,10 +127,14 @@ def make_layout(shape: tuple[int, ...], axes: Axes | None, channel_axis: int | N
     return Layout(shape, axes, channel_axes)
 
 
-def make_plan(
-    method: str, wavelet: str | None, levels: int | None, shape: tuple[int, ...], levelwise: bool
-) -> Plan:
-    """Checks the settings for signals of this shape, and chooses the levels."""
+def most_levels(shape: tuple[int, ...]) -> int:
+    """How often the shortest axis can be halved."""
+    return min(shape).bit_length() - 1
+
+
+def make_plan(method: str, wavelet: str | None, levels: int | None, layout: Layout) -> Plan:
+    """Checks the settings for the layout's signals, and chooses the levels."""
+    shape = layout.signal_shape
     if method not in METHODS:
         raise ValueError(f"Unknown method {method!r}. Use one of {', '.join(METHODS)}.")
     if method == "auto" and math.prod(shape) > MAX_AUTO_SAMPLES:
@@ -116,9 +144,9 @@ def make_plan(
         )
     if wavelet is not None:
         taps(wavelet)
-    deepest = min(shape).bit_length() - 1
+    deepest = most_levels(shape)
     if levels is None:
         most_by_axes = {1: 12, 2: 4, 3: 3, 4: 3}
         levels = min(max(deepest - 3, 2), most_by_axes[len(shape)])
     _host.check_count("levels", levels, 1, deepest)
-    return Plan(method, wavelet, int(levels), shape, levelwise)
+    return Plan(method, wavelet, int(levels), shape, layout.colours)

@@ -1,6 +1,5 @@
 """The denoiser as one array program: NumPy between compiled kernels, or JAX throughout."""
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from jaxagg import _host
 from jaxagg._arrays import Tensor, namespace, when
 from jaxagg.denoising import borders, noise, rules
 from jaxagg.denoising.levels import level_sigmas
-from jaxagg.denoising.plan import Layout, Plan
+from jaxagg.denoising.plan import Plan
 from jaxagg.shrink.bank import Bank
 from jaxagg.shrink.invariant import aggregate
 from jaxagg.shrink.scale import per_signal
@@ -46,7 +45,7 @@ class Periodic(NamedTuple):
     slope: Tensor
 
 
-# (x, sigma) -> its estimate, for (signals, ...) and an optional (signals,).
+# (x, sigma) -> its estimate, for (signals, ...) and an optional (signals, levels).
 SignalDenoiser = Callable[[Tensor, Tensor | None], Estimate]
 # (sigmas, ranges) -> auto's filters, in the dtype to work in.
 BankChoice = Callable[[Tensor, Tensor], Bank]
@@ -76,26 +75,47 @@ def _bridged(x: Tensor, spread: Tensor, plan: Plan) -> tuple[Tensor, Tensor]:
     return borders.bridge(x, plan.padded_shape, end_slopes), slope
 
 
-def _level_sigmas(x: Tensor, coefficients: Coefficients, spread: Tensor) -> Tensor:
+def _level_sigmas(x: Tensor, coefficients: Coefficients, spread: Tensor, plan: Plan) -> Tensor:
     xp = namespace(x)
     details = []
     for level in coefficients[:0:-1]:
         bands = [xp.asarray(band).reshape(len(x), -1) for band in level.values()]
         details.append(xp.concatenate(bands, axis=1))
-    return level_sigmas(x, details, noise.white_noise(x, spread))
+    return level_sigmas(x, details, noise.white_noise(x, spread), plan.orthonormal_wavelet)
+
+
+def _white_sigmas(x: Tensor, spread: Tensor, plan: Plan) -> Tensor:
+    return noise.white_noise(x, spread).sigma[:, None].repeat(plan.levels, axis=1)
 
 
 def _prepare(x: Tensor, spread: Tensor, sigma: Tensor | None, plan: Plan) -> Periodic:
     """Estimates the noise of centred signals, unless it is given, and makes them periodic."""
     if sigma is None and not plan.levelwise:
-        sigma = noise.white_noise(x, spread).sigma
+        sigma = _white_sigmas(x, spread, plan)
     values, slope = _bridged(x, spread, plan)
     coefficients = []
-    if plan.levelwise or plan.method != "auto":
+    if sigma is None or plan.method != "auto":
         coefficients = rules.transform(values, plan)
     if sigma is None:
-        return Periodic(values, coefficients, _level_sigmas(x, coefficients, spread), slope)
-    return Periodic(values, coefficients, sigma[:, None].repeat(plan.levels, axis=1), slope)
+        sigma = _level_sigmas(x, coefficients, spread, plan)
+    return Periodic(values, coefficients, sigma, slope)
+
+
+def _extent(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The middle of each signal's range, shaped to broadcast against it, and that range."""
+    axes = tuple(range(1, x.ndim))
+    wide = working_dtype(x.dtype)
+    low = x.min(axis=axes).astype(wide)
+    spread = x.max(axis=axes).astype(wide) - low
+    return per_signal(low + spread / 2, x), spread
+
+
+def measure_noise(x: Tensor, plan: Plan) -> Tensor:
+    """(signals, levels): the sigma that `denoise_signals` would estimate for floats."""
+    offset, spread = _extent(x)
+    if plan.levelwise:
+        return _prepare(x - offset, spread, None, plan).sigma.astype(x.dtype)
+    return _white_sigmas(x - offset, spread, plan).astype(x.dtype)
 
 
 @jax.jit
@@ -116,17 +136,13 @@ def denoise_signals(
 
     Args:
         x: real numbers, which are centred in their own `working_dtype`.
-        sigma: (signals,), or None to estimate it. The result's is (signals, levels).
+        sigma: (signals, levels), or None to estimate it.
         plan: the settings.
         dtype: to work in, after centring.
         choose_bank: gives auto's filters, from the signals' sigmas and ranges.
     """
     xp = namespace(x)
-    axes = tuple(range(1, x.ndim))
-    wide = working_dtype(x.dtype)
-    low = x.min(axis=axes).astype(wide)
-    spread = x.max(axis=axes).astype(wide) - low
-    offset = per_signal(low + spread / 2, x)
+    offset, spread = _extent(x)
     is_finite = xp.isfinite(spread).all()
     if xp is np and not is_finite:  # The caller refuses it, so the work would be wasted.
         return Estimate(x, np.zeros((len(x), plan.levels)), is_finite)
@@ -145,49 +161,7 @@ def denoise_signals(
     restored = _plus_line(restored, periodic.slope)
 
     def with_clean_ones_kept() -> Tensor:
-        return xp.where(per_signal(is_clean, x), xp.asarray(x, wide), restored)
+        return xp.where(per_signal(is_clean, x), xp.asarray(x, offset.dtype), restored)
 
     signal = when(is_clean.any(), with_clean_ones_kept, restored)
     return Estimate(signal, periodic.sigma, is_finite)
-
-
-@functools.cache
-def _colour_rotation(colours: int, dtype: np.dtype) -> np.ndarray:
-    """The orthonormal cosine transform. Its first output is brightness, with most detail."""
-    places = np.arange(colours)
-    rotation = np.cos(np.pi / colours * np.outer(places, places + 0.5))
-    return (rotation / np.linalg.norm(rotation, axis=1, keepdims=True)).astype(dtype)
-
-
-def _over_colours(sigma: Tensor) -> Tensor:
-    """(batch, levels): the root mean square of (batch, colours, levels) sigmas."""
-    xp = namespace(sigma)
-    largest = sigma.max(axis=1)
-    relative = sigma / xp.where(largest > 0, largest, 1)[:, None]
-    return largest * xp.sqrt((relative**2).mean(axis=1))
-
-
-def denoise_array(
-    x: Tensor, sigma: Tensor | None, layout: Layout, plan: Plan, denoiser: SignalDenoiser
-) -> Estimate:
-    """Hands an array's signals to `denoiser`, and gives the result the array's shape.
-
-    Colours are decorrelated first. A given `sigma` is a number, or has the batch's shape.
-    """
-    xp = namespace(x)
-    source = layout.gather(x)
-    if sigma is not None:
-        sigma = xp.broadcast_to(sigma, layout.batch_shape).repeat(layout.colours)
-    if layout.colours == 1:
-        signal, found, is_finite = denoiser(source.reshape(-1, *plan.shape), sigma)
-    else:
-        rotation = _colour_rotation(layout.colours, working_dtype(x.dtype))
-        rotated = rotation @ source
-        signal, found, is_finite = denoiser(rotated.reshape(-1, *plan.shape), sigma)
-        # Only the change is rotated back, so that what needs none stays exact.
-        signal = source + rotation.T @ (signal.reshape(rotated.shape) - rotated)
-        found = _over_colours(found.reshape(-1, layout.colours, plan.levels))
-    found = found.reshape(*layout.batch_shape, plan.levels)
-    if not plan.levelwise:
-        found = found[..., 0]
-    return Estimate(layout.scatter(signal), found, is_finite)

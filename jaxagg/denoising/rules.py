@@ -65,15 +65,9 @@ RULES: dict[str, Callable[[Band], Array]] = {
 }
 
 
-def _wavelet(plan: Plan) -> str:
-    if plan.wavelet is not None:
-        return plan.wavelet
-    return "sym8" if len(plan.shape) == 1 else "sym4"
-
-
 def transform(x: Tensor, plan: Plan) -> Coefficients:
     """The orthonormal transform of each of (signals, ...)."""
-    return dwt(x, _wavelet(plan), plan.levels, tuple(range(1, x.ndim)))
+    return dwt(x, plan.orthonormal_wavelet, plan.levels, tuple(range(1, x.ndim)))
 
 
 @partial(jax.jit, static_argnames=("method", "wavelet"))
@@ -104,4 +98,6 @@ def shrink_bands(coefficients: Coefficients, sigma: Tensor, plan: Plan) -> Array
     if plan.method == "sure":  # Sorted outside the kernel, so that on the host NumPy does it.
         sizes = jax.tree.map(lambda band: sorted_sizes(xp.asarray(band)), coefficients[1:])
     samples = sigma.dtype.type(plan.samples)
-    return _shrink_and_invert(coefficients, sizes, sigma, samples, plan.method, _wavelet(plan))
+    return _shrink_and_invert(
+        coefficients, sizes, sigma, samples, plan.method, plan.orthonormal_wavelet
+    )

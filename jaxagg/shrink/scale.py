@@ -39,6 +39,11 @@ def count(mask: Tensor) -> Tensor:
     return mask.sum(axis=tuple(range(1, mask.ndim)), dtype=np.int32)
 
 
+def total(values: Tensor) -> Tensor:
+    """(signals,): the sum of each signal."""
+    return values.sum(axis=tuple(range(1, values.ndim)))
+
+
 def sorted_sizes(coefficients: Tensor) -> Tensor:
     """(signals, coefficients): each signal's magnitudes, in increasing order."""
     sizes = abs(coefficients).reshape(len(coefficients), -1)

@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxagg._arrays import Tensor
 from jaxagg._numerics import floats, standard_promotion
 from jaxagg.wavelets.filters import Axes, Coefficients, pack, positive_axes, taps, unpack
 
@@ -48,7 +49,7 @@ def band_factors(wavelet: str, levels: int, shape: Sequence[int]) -> list[np.nda
     return [*factors[:-1], factors[-1][..., : shape[-1] // 2 + 1]]
 
 
-def outer(factors: Sequence[Array]) -> Array:
+def outer(factors: Sequence[Tensor]) -> Tensor:
     """One band's response, from its factor on each axis."""
     return functools.reduce(lambda a, b: a[..., None] * b, factors)
 

@@ -1,0 +1,138 @@
+"""The mean squared error of a denoiser on the signals at hand, by rerunning it with more noise.
+
+With residuals r = x - f(x) and noise z, Stein's estimate of |f(x) - mu|^2 is
+
+    |r|^2 - E|z|^2 + 2 E <z, f'(x) z>.
+
+It is unbiased, but its sd, sigma^2 sqrt(2 n), is often as large as the error of a good denoiser.
+The bootstrap's |f(f(x) + z) - f(x)|^2 is steady, but misses the signal that f removed. So each
+level gets the bootstrap's error, plus as much of Stein's excess over it as is not noise.
+"""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxagg._arrays import Tensor, divide, map_items, namespace
+from jaxagg.denoising.draws import fingerprint, moved, simulated_noise
+from jaxagg.denoising.gaps import observed_range
+from jaxagg.denoising.plan import Plan
+from jaxagg.denoising.program import SignalDenoiser
+from jaxagg.denoising.spectrum import level_products, level_sums, noise_spectrum, observed_spectrum
+from jaxagg.shrink.scale import count, per_signal, total
+
+MOST_DRAWS = 8
+SIMULATED_SAMPLES = 2**19  # Longer signals get fewer draws, down to one.
+PROBE = 0.1  # The step of the finite difference, in sds. It spans the jumps of a rule like "sure".
+LIKELY_EXCESS = 0.2  # The prior sd of a level's excess, as a share of the whole error.
+LEAST_SHARE = 0.5  # Of the bootstrap's error. The truth is hardly ever lower.
+
+
+class Simulated(NamedTuple):
+    """Means over draws of the noise z. Squares are in units of the loudest level's variance.
+
+    Attributes:
+        covariance: (signals, levels + 1): <z, f'(x) z>, over the observed samples.
+        bootstrap: (signals, levels + 1): |f(f(x) + z) - f(x)|^2, likewise.
+        in_gaps: (signals,): the same over gaps that were moved onto observed samples.
+        gaps: (signals,): how many samples those were.
+    """
+
+    covariance: Tensor
+    bootstrap: Tensor
+    in_gaps: Tensor
+    gaps: Tensor
+
+
+def _variance_ratio(residual: Tensor, expected: Tensor, noise: Tensor, samples: int) -> Tensor:
+    """(signals, 1): the noise's variance over its estimate, by the finest level's residuals.
+
+    Signal inflates an estimated sigma by a few percent, which would swamp Stein's estimate. Only
+    chance makes it too low. A level that was mostly kept has too few residuals to say.
+    """
+    xp = namespace(residual)
+    ratio = xp.minimum(divide(residual, expected), 1 + samples**-0.5)
+    return xp.where(expected > noise / 2, ratio, 1)[:, :1]
+
+
+def _error(bootstrap: Tensor, excess: Tensor, variance: Tensor) -> Tensor:
+    """(signals,): the bootstrap's error plus each level's excess, shrunk for its `variance`.
+
+    The shrinkage is linear, as for a normal prior. That prior is widened for an excess of over two
+    standard errors, which is signal that the denoiser removed.
+    """
+    xp = namespace(bootstrap)
+    simulated = bootstrap.sum(axis=1, keepdims=True)
+    evident = xp.maximum(xp.maximum(excess, 0) ** 2 - 4 * variance, 0)
+    error = simulated
+    for _ in range(3):  # The prior's width depends on the answer.
+        prior = (LIKELY_EXCESS * xp.maximum(error, simulated)) ** 2 + evident
+        error = simulated + (divide(prior, prior + variance) * excess).sum(axis=1, keepdims=True)
+    return xp.maximum(error, LEAST_SHARE * simulated)[:, 0]
+
+
+def _risk_in_sds(
+    x: Tensor, sigma: Tensor, seeds: Tensor, plan: Plan, denoiser: SignalDenoiser
+) -> Tensor:
+    """`estimate_risk`, for centred signals whose loudest level has noise of sd 1."""
+    xp = namespace(x)
+    observed = ~xp.isnan(x)
+    spectrum = noise_spectrum(sigma, plan)
+    fit = denoiser(x, sigma).signal
+
+    def simulate(draw: Tensor) -> Simulated:
+        z = simulated_noise(spectrum, plan.shape, seeds, draw)
+        derivative = (denoiser(x + PROBE * z, sigma).signal - fit) / PROBE
+        # In its own gaps the fit is a smooth guess, which would be too easy to guess again.
+        kept = moved(observed, draw)
+        errors = denoiser(xp.where(kept, fit + z, np.nan), sigma).signal - fit
+        is_held_out = observed & ~kept
+        return Simulated(
+            covariance=level_products(z * observed, derivative * observed, plan),
+            bootstrap=level_products(errors * kept, errors * kept, plan),
+            in_gaps=total(errors**2 * is_held_out),
+            gaps=count(is_held_out).astype(x.dtype),
+        )
+
+    draws = min(max(SIMULATED_SAMPLES // plan.samples, 1), MOST_DRAWS)
+    means = jax.tree.map(lambda each: each.mean(axis=0), map_items(simulate, xp.arange(draws)))
+
+    residuals = xp.where(observed, x - fit, 0)
+    residual = level_products(residuals, residuals, plan)
+    known = count(observed).astype(x.dtype)
+    periodogram = observed_spectrum(spectrum, observed)
+    noise = level_sums(periodogram, plan)
+    variance = 2 * divide(level_sums(periodogram**2, plan), known[:, None] / plan.samples)
+    expected = noise - 2 * means.covariance + means.bootstrap  # |r|^2, if there is no excess.
+    ratio = xp.ones_like(noise[:, :1])
+    if not (plan.is_sigma_given or plan.levelwise):
+        ratio = _variance_ratio(residual, expected, noise, plan.samples)
+    error = _error(ratio * means.bootstrap, residual - ratio * expected, ratio**2 * variance)
+
+    # What the bootstrap misses in an observed sample, it misses in a gap too.
+    at_observed = divide(error, known)
+    at_gaps = at_observed + xp.maximum(
+        divide(means.in_gaps, means.gaps) - divide(means.bootstrap.sum(axis=1), known), 0
+    )
+    observed_share = known / (plan.samples - plan.inserted)
+    return observed_share * at_observed + (1 - observed_share) * at_gaps
+
+
+def estimate_risk(x: Tensor, sigma: Tensor, plan: Plan, denoiser: SignalDenoiser) -> Tensor:
+    """(signals,): the mean of (f(x) - mu)^2, for Gaussian noise of (signals, levels) sds.
+
+    It is 0 where there is no noise and no gap, and NaN where sigma is.
+    """
+    xp = namespace(x)
+    axes = tuple(range(1, x.ndim))
+    loudest = sigma.max(axis=1)
+    low, spread = observed_range(x)
+    # Gaps in a clean signal have an error too, which noise near the rounding leaves as it is.
+    least = 16 * np.finfo(x.dtype).eps * spread
+    unit = xp.where(loudest > least, loudest, least)
+    standard = (x - per_signal(low, x)) / per_signal(xp.where(unit > 0, unit, 1), x)
+    relative = xp.where((loudest > least)[:, None], divide(sigma, unit[:, None]), 1)
+    risk = unit**2 * _risk_in_sds(standard, relative, fingerprint(x), plan, denoiser)
+    is_exact = (loudest <= least) & ~xp.isnan(x).any(axis=axes)
+    return xp.where(is_exact | xp.isnan(loudest), loudest**2, risk)
