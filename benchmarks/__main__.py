@@ -20,6 +20,7 @@ SUITES = [
     "ablation",
     "forecasts",
     "denoising",
+    "recordings",
     "selection",
     "scaling",
     "shapes",

@@ -6,7 +6,7 @@ With residuals r = x - f(x) and noise z, Stein's estimate of |f(x) - mu|^2 is
 
 It is unbiased, but its sd, sigma^2 sqrt(2 n), is often as large as the error of a good denoiser.
 The bootstrap's |f(f(x) + z) - f(x)|^2 is steady, but misses the signal that f removed. So each
-level gets the bootstrap's error, plus as much of Stein's excess over it as is not noise.
+band of frequencies gets the bootstrap's error, plus the share of Stein's excess that is not chance.
 """
 
 from typing import NamedTuple
@@ -19,13 +19,14 @@ from jaxagg.denoising.draws import fingerprint, moved, simulated_noise
 from jaxagg.denoising.gaps import observed_range
 from jaxagg.denoising.plan import Plan
 from jaxagg.denoising.program import SignalDenoiser
-from jaxagg.denoising.spectrum import level_products, level_sums, noise_spectrum, observed_spectrum
+from jaxagg.denoising.spectrum import fourier, level_windows, noise_spectrum, observed_spectrum, window_sums
 from jaxagg.shrink.scale import count, per_signal, total
+from jaxagg.wavelets.stationary import band_factors, outer
 
 MOST_DRAWS = 8
 SIMULATED_SAMPLES = 2**19  # Longer signals get fewer draws, down to one.
 PROBE = 0.1  # The step of the finite difference, in sds. It spans the jumps of a rule like "sure".
-LIKELY_EXCESS = 0.2  # The prior sd of a level's excess, as a share of the whole error.
+LIKELY_EXCESS = 0.2  # The prior sd of a band's excess, as a share of the whole error.
 LEAST_SHARE = 0.5  # Of the bootstrap's error. The truth is hardly ever lower.
 
 
@@ -33,8 +34,8 @@ class Simulated(NamedTuple):
     """Means over draws of the noise z. Squares are in units of the loudest level's variance.
 
     Attributes:
-        covariance: (signals, levels + 1): <z, f'(x) z>, over the observed samples.
-        bootstrap: (signals, levels + 1): |f(f(x) + z) - f(x)|^2, likewise.
+        covariance: (signals, bands): <z, f'(x) z>, over the observed samples.
+        bootstrap: (signals, bands): |f(f(x) + z) - f(x)|^2, likewise.
         in_gaps: (signals,): the same over gaps that were moved onto observed samples.
         gaps: (signals,): how many samples those were.
     """
@@ -45,19 +46,30 @@ class Simulated(NamedTuple):
     gaps: Tensor
 
 
-def _variance_ratio(residual: Tensor, expected: Tensor, noise: Tensor, samples: int) -> Tensor:
-    """(signals, 1): the noise's variance over its estimate, by the finest level's residuals.
+def _bands(plan: Plan) -> np.ndarray:
+    """The `level_windows`, with an image's finest split in two: its diagonal details come first."""
+    finest, *others = level_windows(plan.orthonormal_wavelet, plan.levels, plan.shape)
+    factors = band_factors(plan.orthonormal_wavelet, 1, plan.shape)
+    diagonal = outer([abs(factor[0, -1]) ** 2 for factor in factors])
+    return np.stack([diagonal, np.maximum(finest - diagonal, 0), *others])
+
+
+def _variance_ratio(residual: Tensor, expected: Tensor, noise: Tensor, plan: Plan) -> Tensor:
+    """The noise's variance over its estimate, by the residuals of each band, or of the finest.
 
     Signal inflates an estimated sigma by a few percent, which would swamp Stein's estimate. Only
-    chance makes it too low. A level that was mostly kept has too few residuals to say.
+    chance makes it too low. A band that was mostly kept has too few residuals to say.
     """
     xp = namespace(residual)
-    ratio = xp.minimum(divide(residual, expected), 1 + samples**-0.5)
-    return xp.where(expected > noise / 2, ratio, 1)[:, :1]
+    if plan.is_sigma_given:
+        return xp.ones_like(residual)
+    ratio = xp.minimum(divide(residual, expected), 1 + plan.samples**-0.5)
+    ratio = xp.where(expected > noise / 2, ratio, 1)
+    return ratio if plan.levelwise else ratio[:, :1]
 
 
 def _error(bootstrap: Tensor, excess: Tensor, variance: Tensor) -> Tensor:
-    """(signals,): the bootstrap's error plus each level's excess, shrunk for its `variance`.
+    """(signals,): the bootstrap's error plus each band's excess, shrunk for its `variance`.
 
     The shrinkage is linear, as for a normal prior. That prior is widened for an excess of over two
     standard errors, which is signal that the denoiser removed.
@@ -81,6 +93,14 @@ def _risk_in_sds(
     spectrum = noise_spectrum(sigma, plan)
     fit = denoiser(x, sigma).signal
 
+    bands = _bands(plan)
+
+    def by_band(values: Tensor) -> Tensor:
+        return window_sums(values, bands, plan.shape)
+
+    def products(a: Tensor, b: Tensor) -> Tensor:
+        return by_band((fourier(a) * fourier(b).conj()).real) / plan.samples
+
     def simulate(draw: Tensor) -> Simulated:
         z = simulated_noise(spectrum, plan.shape, seeds, draw)
         derivative = (denoiser(x + PROBE * z, sigma).signal - fit) / PROBE
@@ -89,8 +109,8 @@ def _risk_in_sds(
         errors = denoiser(xp.where(kept, fit + z, np.nan), sigma).signal - fit
         is_held_out = observed & ~kept
         return Simulated(
-            covariance=level_products(z * observed, derivative * observed, plan),
-            bootstrap=level_products(errors * kept, errors * kept, plan),
+            covariance=products(z * observed, derivative * observed),
+            bootstrap=products(errors * kept, errors * kept),
             in_gaps=total(errors**2 * is_held_out),
             gaps=count(is_held_out).astype(x.dtype),
         )
@@ -99,15 +119,13 @@ def _risk_in_sds(
     means = jax.tree.map(lambda each: each.mean(axis=0), map_items(simulate, xp.arange(draws)))
 
     residuals = xp.where(observed, x - fit, 0)
-    residual = level_products(residuals, residuals, plan)
+    residual = products(residuals, residuals)
     known = count(observed).astype(x.dtype)
     periodogram = observed_spectrum(spectrum, observed)
-    noise = level_sums(periodogram, plan)
-    variance = 2 * divide(level_sums(periodogram**2, plan), known[:, None] / plan.samples)
+    noise = by_band(periodogram)
+    variance = 2 * divide(by_band(periodogram**2), known[:, None] / plan.samples)
     expected = noise - 2 * means.covariance + means.bootstrap  # |r|^2, if there is no excess.
-    ratio = xp.ones_like(noise[:, :1])
-    if not (plan.is_sigma_given or plan.levelwise):
-        ratio = _variance_ratio(residual, expected, noise, plan.samples)
+    ratio = _variance_ratio(residual, expected, noise, plan)
     error = _error(ratio * means.bootstrap, residual - ratio * expected, ratio**2 * variance)
 
     # What the bootstrap misses in an observed sample, it misses in a gap too.

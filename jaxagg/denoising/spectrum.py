@@ -44,16 +44,10 @@ def level_windows(wavelet: str, levels: int, shape: tuple[int, ...]) -> np.ndarr
     return np.maximum(-np.diff(below, axis=0), 0)
 
 
-def level_sums(values: Tensor, plan: Plan) -> Tensor:
-    """(signals, levels + 1): values on the frequencies, summed over each of `level_windows`."""
-    windows = level_windows(plan.orthonormal_wavelet, plan.levels, plan.shape)
-    weights = (windows * multiplicity(plan.shape)).reshape(len(windows), -1)
+def window_sums(values: Tensor, windows: np.ndarray, shape: tuple[int, ...]) -> Tensor:
+    """(signals, windows): values on the frequencies of this shape, summed under each window."""
+    weights = (windows * multiplicity(shape)).reshape(len(windows), -1)
     return values.reshape(len(values), -1) @ weights.T.astype(values.dtype)
-
-
-def level_products(a: Tensor, b: Tensor, plan: Plan) -> Tensor:
-    """(signals, levels + 1): the inner product of a and b, split among the levels."""
-    return level_sums((fourier(a) * fourier(b).conj()).real, plan) / plan.samples
 
 
 def noise_spectrum(sigma: Tensor, plan: Plan) -> Tensor:
@@ -63,7 +57,7 @@ def noise_spectrum(sigma: Tensor, plan: Plan) -> Tensor:
     """
     xp = namespace(sigma)
     windows = level_windows(plan.orthonormal_wavelet, plan.levels, plan.shape).astype(sigma.dtype)
-    sizes = level_sums(np.ones_like(windows[:1]), plan)[:, :-1]
+    sizes = window_sums(np.ones_like(windows[:1]), windows[:-1], plan.shape)
 
     def blend(heights: Tensor) -> Tensor:
         heights = xp.concatenate([heights, heights[:, -1:]], axis=1)
@@ -72,7 +66,7 @@ def noise_spectrum(sigma: Tensor, plan: Plan) -> Tensor:
     target = 2 * xp.log(xp.maximum(sigma, QUIETEST_LEVEL))
     heights = target
     for _ in range(CORRECTIONS if plan.levelwise else 0):
-        variances = level_sums(blend(heights), plan)[:, :-1] / sizes
+        variances = window_sums(blend(heights), windows[:-1], plan.shape) / sizes
         heights = heights + target - xp.log(variances)
     return blend(heights)
 
