@@ -62,7 +62,7 @@ def gaps():
     header("MSE, with noise 1", "gaps", "no gaps", '`missing="skip"`', "interpolate, then denoise")
     hours = np.arange(1024) * 2 * np.pi / 24
     cases = [(f"ECG / {sd}", ECG / sd, 0.3, 1) for sd in (5, 10, 15, 25)]
-    cases += [(name, demo(name), 0.3, 1) for name in ("Piece-Regular", "LinChirp")]
+    cases += [(name, demo(name), 0.3, 1) for name in ("Piece-Regular", "Ramp", "LinChirp")]
     cases += [("ECG / 15", ECG / 15, 0.2, 10), ("daily cycle", 3 * np.sin(hours) ** 3, 0.15, 48)]
     for name, clean, share, run in cases:
         whole = clean + normal(clean, 40)

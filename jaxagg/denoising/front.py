@@ -13,7 +13,7 @@ from jaxagg._devices import adopt, is_traced
 from jaxagg._tables import as_numbers, as_tensor, like, listed
 from jaxagg.denoising import placement
 from jaxagg.denoising.jobs import denoise_array
-from jaxagg.denoising.plan import Layout, Plan, make_layout, make_plan, most_levels
+from jaxagg.denoising.plan import MIN_LENGTH, Layout, Plan, make_layout, make_plan, most_levels
 from jaxagg.denoising.program import Estimate, working_dtype
 from jaxagg.denoising.result import Denoised, Settings
 from jaxagg.denoising.timeline import time_grid
@@ -79,14 +79,17 @@ def _refuse_non_finite(x: Tensor, skips: bool) -> NoReturn:
     raise ValueError(f"The range of x overflows {working_dtype(x.dtype)}. Scale it down.")
 
 
-def _report_empty(sigma: Tensor, layout: Layout) -> None:
-    """Names the signals that had nothing but gaps, which their sigma of NaN shows."""
-    is_empty = np.isnan(np.asarray(sigma)).reshape(*layout.batch_shape, -1)[..., 0]
-    if is_empty.all():
-        raise ValueError("x is all NaN, in every signal or in a colour, so nothing can be filled.")
-    if is_empty.any():
-        places = listed(np.argwhere(is_empty).tolist())
-        _host.warn(f"The signals at {places} of the batch are all NaN, and come back so.")
+def _report_scarce(sigma: Tensor, layout: Layout) -> None:
+    """Names the signals that were nearly all gaps, which their sigma of NaN shows."""
+    is_scarce = np.isnan(np.asarray(sigma)).reshape(*layout.batch_shape, -1)[..., 0]
+    cause = f"all NaN, or fewer than the {MIN_LENGTH} samples that an estimate of sigma needs"
+    if is_scarce.all():
+        raise ValueError(f"x has {cause}. Pass more samples, or sigma.")
+    if is_scarce.any():
+        _host.warn(
+            f"The signals at {listed(np.argwhere(is_scarce).tolist())} of the batch have {cause}. "
+            "Their sigma and risk are NaN, and those that are all NaN stay so."
+        )
 
 
 def _estimate(x: Tensor, sigma: Tensor | None, layout: Layout, plan: Plan) -> Estimate:
@@ -99,7 +102,7 @@ def _estimate(x: Tensor, sigma: Tensor | None, layout: Layout, plan: Plan) -> Es
     if not found.is_finite:
         _refuse_non_finite(x, plan.has_gaps)
     if plan.has_gaps:
-        _report_empty(found.sigma, layout)
+        _report_scarce(found.sigma, layout)
     return found
 
 

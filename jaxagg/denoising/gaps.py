@@ -4,19 +4,21 @@ The noise is measured in the same turns, by stochastic EM. The gaps are given si
 the last estimate, so that the estimators for whole signals apply.
 """
 
+import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxagg._arrays import Tensor, divide, namespace
+from jaxagg._arrays import Tensor, divide, namespace, when
 from jaxagg.denoising import colours
 from jaxagg.denoising.batches import repeat
 from jaxagg.denoising.draws import fingerprint, simulated_noise
 from jaxagg.denoising.interpolation import first_guess, kriged, trend
-from jaxagg.denoising.plan import Plan
+from jaxagg.denoising.plan import MIN_LENGTH, Plan
 from jaxagg.denoising.program import Estimate, SignalDenoiser, measure_noise
 from jaxagg.denoising.spectrum import noise_spectrum
-from jaxagg.shrink.scale import count, per_signal
+from jaxagg.shrink.scale import count, median_sigma, per_signal, sorted_sizes
 
 ROUNDS = 6
 SETTLING = 2  # In these first rounds the gaps still echo their neighbours' noise, and hide it.
@@ -63,28 +65,39 @@ def _often_ties(line: Tensor, known: Tensor) -> Tensor:
     return count(is_tied & is_known) > COMMON_TIES * known
 
 
-def _start(x: Tensor, observed: Tensor, sigma: Tensor | None, plan: Plan) -> Start:
-    """Guesses the gaps, and unless sigma is given, measures the signals with their gaps closed up.
+def _survey(x: Tensor, drift: Tensor, observed: Tensor, plan: Plan) -> tuple[Tensor, Tensor]:
+    """The sigma of the signals with their gaps closed up, and whether that is final.
 
-    That overstates the noise of a steep signal, which the rounds put right. It is final where
-    samples often tie, since simulated Gaussian noise would hide the ties from the estimators.
+    It overstates the noise of a steep signal, which the rounds put right. It is final where samples
+    often tie, since simulated Gaussian noise would hide the ties from the estimators.
     """
     xp = namespace(x)
+    known = count(observed)
+    line = _closed_up(x, observed)
+    is_settled = _often_ties(line, known) & (known < plan.samples)
+    line = xp.where(is_settled[:, None], line, _closed_up(x - drift, observed))
+    sigma = measure_noise(line, plan._replace(shape=(plan.samples,)))
+    # Beside the flat stretch, a curve that bends by more than its noise looks clean.
+    bends = sorted_sizes(xp.diff(line, 2, axis=1))
+    by_bends = median_sigma(bends, xp.minimum(plan.samples - known, plan.samples - 3))
+    is_misled = (sigma == 0) & ~is_settled[:, None]
+    return xp.where(is_misled, by_bends[:, None] / math.sqrt(6), sigma), is_settled
+
+
+def _start(x: Tensor, observed: Tensor, sigma: Tensor | None, plan: Plan) -> Start:
+    """Guesses the gaps, about the signal's trend, and the noise unless it is given."""
+    xp = namespace(x)
     low, spread = observed_range(x)
-    scaled = divide(x - per_signal(low, x), per_signal(spread, x))
+    unit = per_signal(spread, x)
+    raised = x - per_signal(low, x)
+    scaled = divide(raised, unit)
     drift = trend(scaled, observed) if x.ndim == 2 else xp.zeros_like(x)
     is_settled = xp.ones(len(x), bool)
     if sigma is None:
-        known = count(observed)
-        line = _closed_up(x, observed)
-        is_settled = _often_ties(line, known) & (known < plan.samples)
-        level = _closed_up(per_signal(spread, x) * (scaled - drift), observed)
-        line = xp.where(is_settled[:, None], line, level)
-        sigma = measure_noise(line, plan._replace(shape=(plan.samples,)))
+        sigma, is_settled = _survey(raised, unit * drift, observed, plan)
     sigma = sigma.astype(x.dtype)
     guess = drift + first_guess(scaled - drift, observed, divide(sigma.min(axis=1), spread))
-    filled = xp.where(observed, x, per_signal(low, x) + per_signal(spread, x) * guess)
-    return Start(filled, sigma, is_settled)
+    return Start(xp.where(observed, x, per_signal(low, x) + unit * guess), sigma, is_settled)
 
 
 def _expected_noise(noise: Tensor, observed: Tensor, spectrum: Tensor, plan: Plan) -> Tensor:
@@ -95,33 +108,60 @@ def _expected_noise(noise: Tensor, observed: Tensor, spectrum: Tensor, plan: Pla
     return noise
 
 
+class Fill(NamedTuple):
+    """Signals whose gaps hold their estimate, and a model of their noise.
+
+    Attributes:
+        signal: (signals, ...). The gaps also hold the `_expected_noise`.
+        spectrum: of the noise, in units of its loudest level.
+        unit: that level's sd, shaped to broadcast against `signal`.
+    """
+
+    signal: Tensor
+    spectrum: Tensor
+    unit: Tensor
+
+
+def _fill(x: Tensor, observed: Tensor, estimate: Estimate, plan: Plan) -> Fill:
+    sigma = colours.pooled(estimate.sigma, plan.colours).repeat(plan.colours, axis=0)
+    loudest = sigma.max(axis=1)
+    unit = per_signal(loudest, x)
+    spectrum = noise_spectrum(divide(sigma, loudest[:, None]), plan)
+    noise = _expected_noise(divide(x - estimate.signal, unit), observed, spectrum, plan)
+    return Fill(namespace(x).where(observed, x, estimate.signal + unit * noise), spectrum, unit)
+
+
+def _measure_again(fill: Fill, observed: Tensor, seeds: Tensor, draw: Tensor, plan: Plan) -> Tensor:
+    """The sigma of the filled signals, once the gaps have the rest of their noise, simulated."""
+    noise = simulated_noise(fill.spectrum, plan.shape, seeds, draw)
+    unexpected = noise - _expected_noise(noise, observed, fill.spectrum, plan)
+    return measure_noise(colours.rotated(fill.signal + fill.unit * unexpected, plan.colours), plan)
+
+
 def denoise_with_gaps(
     x: Tensor, sigma: Tensor | None, plan: Plan, denoiser: SignalDenoiser
 ) -> Estimate:
-    """Denoises and fills each of (signals, ...). One that is all NaN stays so, with sigma NaN."""
+    """Denoises and fills each of (signals, ...).
+
+    One that is all NaN stays so. Its sigma is NaN, as is one estimated from too few samples.
+    """
     xp = namespace(x)
     observed = ~xp.isnan(x)
     start = _start(x, observed, sigma, plan)
     seeds = fingerprint(x)
 
     def step(number: Tensor, old: Estimate) -> Estimate:
-        sigmas = colours.pooled(old.sigma, plan.colours).repeat(plan.colours, axis=0)
-        loudest = sigmas.max(axis=1)
-        unit = per_signal(loudest, x)
-        spectrum = noise_spectrum(divide(sigmas, loudest[:, None]), plan)
-        noise = _expected_noise(divide(x - old.signal, unit), observed, spectrum, plan)
-        filled = xp.where(observed, x, old.signal + unit * noise)
+        fill = _fill(x, observed, old, plan)
         sigmas = start.sigma
         if sigma is None:
-            simulated = simulated_noise(spectrum, plan.shape, seeds, number)
-            surprise = simulated - _expected_noise(simulated, observed, spectrum, plan)
-            measured = measure_noise(colours.rotated(filled + unit * surprise, plan.colours), plan)
-            is_kept = start.is_settled | (number < SETTLING)
-            sigmas = xp.where(is_kept[:, None], sigmas, measured)
-        new = denoiser(filled, sigmas)
+            measure = partial(_measure_again, fill, observed, seeds, number, plan)
+            measured = when(number >= SETTLING, measure, sigmas)
+            sigmas = xp.where(start.is_settled[:, None], sigmas, measured)
+        new = denoiser(fill.signal, sigmas)
         return Estimate(new.signal.astype(x.dtype), sigmas, new.is_finite & old.is_finite)
 
     found = repeat(ROUNDS, step, Estimate(start.signal, start.sigma, xp.asarray(True)))
-    is_empty = count(observed) == 0
-    signal = xp.where(per_signal(is_empty, x), np.nan, found.signal)
-    return Estimate(signal, xp.where(is_empty[:, None], np.nan, found.sigma), found.is_finite)
+    known = count(observed)
+    least = MIN_LENGTH if sigma is None else 1
+    signal = xp.where(per_signal(known > 0, x), found.signal, np.nan)
+    return Estimate(signal, xp.where(known[:, None] >= least, found.sigma, np.nan), found.is_finite)

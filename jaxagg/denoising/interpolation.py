@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxagg._arrays import Tensor, divide, namespace, running_minimum
+from jaxagg._arrays import Tensor, divide, map_items, namespace, running_minimum
 from jaxagg.denoising.batches import repeat, where_needed
 from jaxagg.denoising.draws import moved
 from jaxagg.denoising.spectrum import filtered, fourier, from_fourier
@@ -12,7 +12,8 @@ from jaxagg.shrink.scale import count, per_signal, total
 
 KRIGING_STEPS = 15  # Of conjugate gradients.
 SPECTRAL_ROUNDS = 6
-MEMORY = 0.1  # The share of a signal's length over which its autocovariance is believed.
+# Shares of a signal's length over which to believe its autocovariance: for peaks, and for cycles.
+MEMORIES = (0.01, 0.1)
 CLEARLY_BETTER = 0.8  # Of the held-out error of straight lines.
 
 
@@ -93,17 +94,17 @@ def kriged(x: Tensor, observed: Tensor, spectrum: Tensor) -> Tensor:
     return repeat(KRIGING_STEPS, step, _Descent(x, downhill, downhill)).x
 
 
-def _by_own_spectrum(x: Tensor, observed: Tensor, floor: Tensor) -> Tensor:
+def _by_own_spectrum(x: Tensor, observed: Tensor, floor: Tensor, memory: Tensor) -> Tensor:
     """Fills (signals, samples) by kriging, in turns with a smoothed periodogram of the result.
 
-    A further gap joins the two ends. The spectrum is kept above the (signals,) `floor`.
+    A further gap joins the two ends. Each signal has its spectrum's `floor`, and one of MEMORIES.
     """
     xp = namespace(x, observed)
     samples = x.shape[1]
     size = samples + samples // 4
     joint = [(0, 0), (0, size - samples)]
-    lags = np.minimum(np.arange(size), np.arange(size, 0, -1))
-    taper = np.exp(-((lags / (MEMORY * size)) ** 2)).astype(x.dtype)
+    lags = np.minimum(np.arange(size), np.arange(size, 0, -1)).astype(x.dtype)
+    taper = xp.exp(-((lags / (size * memory[:, None])) ** 2))
     is_known = xp.pad(observed, joint)
 
     def step(_: Tensor, filled: Tensor) -> Tensor:
@@ -139,7 +140,11 @@ def first_guess(x: Tensor, observed: Tensor, sigma: Tensor) -> Tensor:
     def held_out_error(guess: Tensor) -> Tensor:
         return total(xp.where(observed, guess - straight, 0) ** 2)
 
-    by_lines = held_out_error(linear(x, kept))
-    by_spectrum = held_out_error(_by_own_spectrum(straight, kept, floor))
-    is_better = by_spectrum < CLEARLY_BETTER * by_lines
-    return where_needed(is_better, _by_own_spectrum, (straight, observed, floor), straight)
+    def error_by_spectrum(memory: Tensor) -> Tensor:
+        return held_out_error(_by_own_spectrum(straight, kept, floor, xp.full_like(floor, memory)))
+
+    memories = xp.asarray(MEMORIES, x.dtype)
+    errors = map_items(error_by_spectrum, memories)
+    is_better = errors.min(axis=0) < CLEARLY_BETTER * held_out_error(linear(x, kept))
+    best = (straight, observed, floor, memories[errors.argmin(axis=0)])
+    return where_needed(is_better, _by_own_spectrum, best, straight)

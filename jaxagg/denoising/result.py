@@ -54,7 +54,7 @@ class Denoised(Displayed):
         fall by chance.
 
         It is Stein's unbiased estimate, steadied by a bootstrap, and is never negative. It is
-        computed when first read, by denoising up to 17 more times. Under `jit`, read it inside.
+        computed when first read, by denoising up to 17 more times.
         """
         if is_traced(self):  # A tracer must not outlive its trace in a cache.
             return self._estimate_risk()

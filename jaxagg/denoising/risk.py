@@ -9,6 +9,8 @@ The bootstrap's |f(f(x) + z) - f(x)|^2 is steady, but misses the signal that f r
 band of frequencies gets the bootstrap's error, plus the share of Stein's excess that is not chance.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -19,7 +21,8 @@ from jaxagg.denoising.draws import fingerprint, moved, simulated_noise
 from jaxagg.denoising.gaps import observed_range
 from jaxagg.denoising.plan import Plan
 from jaxagg.denoising.program import SignalDenoiser
-from jaxagg.denoising.spectrum import fourier, level_windows, noise_spectrum, observed_spectrum, window_sums
+from jaxagg.denoising.recalibration import band_ratios, capped, white_ratio
+from jaxagg.denoising.spectrum import Bands, level_windows, noise_spectrum, observed_spectrum
 from jaxagg.shrink.scale import count, per_signal, total
 from jaxagg.wavelets.stationary import band_factors, outer
 
@@ -27,11 +30,12 @@ MOST_DRAWS = 8
 SIMULATED_SAMPLES = 2**19  # Longer signals get fewer draws, down to one.
 PROBE = 0.1  # The step of the finite difference, in sds. It spans the jumps of a rule like "sure".
 LIKELY_EXCESS = 0.2  # The prior sd of a band's excess, as a share of the whole error.
+EVIDENT = 3.0  # An excess of this many standard errors is signal that the denoiser removed.
 LEAST_SHARE = 0.5  # Of the bootstrap's error. The truth is hardly ever lower.
 
 
 class Simulated(NamedTuple):
-    """Means over draws of the noise z. Squares are in units of the loudest level's variance.
+    """What a draw of the noise z shows. Squares are in units of the loudest level's variance.
 
     Attributes:
         covariance: (signals, bands): <z, f'(x) z>, over the observed samples.
@@ -46,37 +50,41 @@ class Simulated(NamedTuple):
     gaps: Tensor
 
 
-def _bands(plan: Plan) -> np.ndarray:
+def _bands(plan: Plan) -> Bands:
     """The `level_windows`, with an image's finest split in two: its diagonal details come first."""
     finest, *others = level_windows(plan.orthonormal_wavelet, plan.levels, plan.shape)
     factors = band_factors(plan.orthonormal_wavelet, 1, plan.shape)
     diagonal = outer([abs(factor[0, -1]) ** 2 for factor in factors])
-    return np.stack([diagonal, np.maximum(finest - diagonal, 0), *others])
+    return Bands(np.stack([diagonal, np.maximum(finest - diagonal, 0), *others]), plan.shape)
 
 
-def _variance_ratio(residual: Tensor, expected: Tensor, noise: Tensor, plan: Plan) -> Tensor:
-    """The noise's variance over its estimate, by the residuals of each band, or of the finest.
-
-    Signal inflates an estimated sigma by a few percent, which would swamp Stein's estimate. Only
-    chance makes it too low. A band that was mostly kept has too few residuals to say.
-    """
-    xp = namespace(residual)
-    if plan.is_sigma_given:
-        return xp.ones_like(residual)
-    ratio = xp.minimum(divide(residual, expected), 1 + plan.samples**-0.5)
-    ratio = xp.where(expected > noise / 2, ratio, 1)
-    return ratio if plan.levelwise else ratio[:, :1]
+def _simulate(
+    x: Tensor, fit: Tensor, z: Tensor, draw: Tensor, f: Callable[[Tensor], Tensor], bands: Bands
+) -> Simulated:
+    """Reruns the denoiser f, whose result for x is `fit`, with one draw of noise."""
+    xp = namespace(x)
+    observed = ~xp.isnan(x)
+    derivative = (f(x + PROBE * z) - fit) / PROBE
+    # In its own gaps the fit is a smooth guess, which would be too easy to guess again.
+    kept = moved(observed, draw)
+    errors = f(xp.where(kept, fit + z, np.nan)) - fit
+    is_held_out = observed & ~kept
+    return Simulated(
+        covariance=bands.products(z * observed, derivative * observed),
+        bootstrap=bands.products(errors * kept, errors * kept),
+        in_gaps=total(errors**2 * is_held_out),
+        gaps=count(is_held_out).astype(x.dtype),
+    )
 
 
 def _error(bootstrap: Tensor, excess: Tensor, variance: Tensor) -> Tensor:
     """(signals,): the bootstrap's error plus each band's excess, shrunk for its `variance`.
 
-    The shrinkage is linear, as for a normal prior. That prior is widened for an excess of over two
-    standard errors, which is signal that the denoiser removed.
+    The shrinkage is linear, as for a normal prior. That prior is widened for an evident excess.
     """
     xp = namespace(bootstrap)
     simulated = bootstrap.sum(axis=1, keepdims=True)
-    evident = xp.maximum(xp.maximum(excess, 0) ** 2 - 4 * variance, 0)
+    evident = xp.maximum(xp.maximum(excess, 0) ** 2 - EVIDENT**2 * variance, 0)
     error = simulated
     for _ in range(3):  # The prior's width depends on the answer.
         prior = (LIKELY_EXCESS * xp.maximum(error, simulated)) ** 2 + evident
@@ -89,50 +97,41 @@ def _risk_in_sds(
 ) -> Tensor:
     """`estimate_risk`, for centred signals whose loudest level has noise of sd 1."""
     xp = namespace(x)
-    observed = ~xp.isnan(x)
-    spectrum = noise_spectrum(sigma, plan)
-    fit = denoiser(x, sigma).signal
-
     bands = _bands(plan)
+    spectrum = noise_spectrum(sigma, plan)
+    noise_of = partial(simulated_noise, spectrum, plan.shape, seeds)
 
-    def by_band(values: Tensor) -> Tensor:
-        return window_sums(values, bands, plan.shape)
+    def f(y: Tensor) -> Tensor:
+        return denoiser(y, sigma).signal
 
-    def products(a: Tensor, b: Tensor) -> Tensor:
-        return by_band((fourier(a) * fourier(b).conj()).real) / plan.samples
+    fit = f(x)
+    draws = xp.arange(min(max(SIMULATED_SAMPLES // plan.samples, 1), MOST_DRAWS))
+    each = map_items(lambda draw: _simulate(x, fit, noise_of(draw), draw, f, bands), draws)
+    means = jax.tree.map(lambda values: values.mean(axis=0), each)
 
-    def simulate(draw: Tensor) -> Simulated:
-        z = simulated_noise(spectrum, plan.shape, seeds, draw)
-        derivative = (denoiser(x + PROBE * z, sigma).signal - fit) / PROBE
-        # In its own gaps the fit is a smooth guess, which would be too easy to guess again.
-        kept = moved(observed, draw)
-        errors = denoiser(xp.where(kept, fit + z, np.nan), sigma).signal - fit
-        is_held_out = observed & ~kept
-        return Simulated(
-            covariance=products(z * observed, derivative * observed),
-            bootstrap=products(errors * kept, errors * kept),
-            in_gaps=total(errors**2 * is_held_out),
-            gaps=count(is_held_out).astype(x.dtype),
-        )
-
-    draws = min(max(SIMULATED_SAMPLES // plan.samples, 1), MOST_DRAWS)
-    means = jax.tree.map(lambda each: each.mean(axis=0), map_items(simulate, xp.arange(draws)))
-
-    residuals = xp.where(observed, x - fit, 0)
-    residual = products(residuals, residuals)
+    observed = ~xp.isnan(x)
     known = count(observed).astype(x.dtype)
+    simulated_error = divide(means.bootstrap.sum(axis=1), known)
+    residuals = xp.where(observed, x - fit, 0)
+    residual = bands.products(residuals, residuals)
     periodogram = observed_spectrum(spectrum, observed)
-    noise = by_band(periodogram)
-    variance = 2 * divide(by_band(periodogram**2), known[:, None] / plan.samples)
+    noise = bands.sums(periodogram)
+    variance = 2 * divide(bands.sums(periodogram**2), known[:, None] / plan.samples)  # Of |z|^2.
     expected = noise - 2 * means.covariance + means.bootstrap  # |r|^2, if there is no excess.
-    ratio = _variance_ratio(residual, expected, noise, plan)
+
+    ratio = band_ratios(residual, expected, noise)
+    if plan.is_sigma_given:
+        ratio = xp.ones_like(ratio)
+    elif plan.levelwise:
+        ratio = capped(ratio, plan.samples)
+    else:
+        whole = xp.where(observed, x, fit + noise_of(0))
+        ratio = white_ratio(whole, ratio, simulated_error, bands)[:, None]
     error = _error(ratio * means.bootstrap, residual - ratio * expected, ratio**2 * variance)
 
     # What the bootstrap misses in an observed sample, it misses in a gap too.
     at_observed = divide(error, known)
-    at_gaps = at_observed + xp.maximum(
-        divide(means.in_gaps, means.gaps) - divide(means.bootstrap.sum(axis=1), known), 0
-    )
+    at_gaps = at_observed + xp.maximum(divide(means.in_gaps, means.gaps) - simulated_error, 0)
     observed_share = known / (plan.samples - plan.inserted)
     return observed_share * at_observed + (1 - observed_share) * at_gaps
 

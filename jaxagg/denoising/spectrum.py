@@ -5,6 +5,7 @@ Spectra are (signals, ...) on the frequencies of `rfftn`. That of white noise is
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,10 +45,20 @@ def level_windows(wavelet: str, levels: int, shape: tuple[int, ...]) -> np.ndarr
     return np.maximum(-np.diff(below, axis=0), 0)
 
 
-def window_sums(values: Tensor, windows: np.ndarray, shape: tuple[int, ...]) -> Tensor:
-    """(signals, windows): values on the frequencies of this shape, summed under each window."""
-    weights = (windows * multiplicity(shape)).reshape(len(windows), -1)
-    return values.reshape(len(values), -1) @ weights.T.astype(values.dtype)
+class Bands(NamedTuple):
+    """(bands, ...) windows on the frequencies of signals of one shape."""
+
+    windows: np.ndarray
+    shape: tuple[int, ...]
+
+    def sums(self, values: Tensor) -> Tensor:
+        """(signals, bands): values on the frequencies, summed under each window."""
+        weights = (self.windows * multiplicity(self.shape)).reshape(len(self.windows), -1)
+        return values.reshape(len(values), -1) @ weights.T.astype(values.dtype)
+
+    def products(self, a: Tensor, b: Tensor) -> Tensor:
+        """(signals, bands): each band's part of the inner product of a and b."""
+        return self.sums((fourier(a) * fourier(b).conj()).real) / math.prod(self.shape)
 
 
 def noise_spectrum(sigma: Tensor, plan: Plan) -> Tensor:
@@ -57,7 +68,8 @@ def noise_spectrum(sigma: Tensor, plan: Plan) -> Tensor:
     """
     xp = namespace(sigma)
     windows = level_windows(plan.orthonormal_wavelet, plan.levels, plan.shape).astype(sigma.dtype)
-    sizes = window_sums(np.ones_like(windows[:1]), windows[:-1], plan.shape)
+    details = Bands(windows[:-1], plan.shape)
+    sizes = details.sums(np.ones_like(windows[:1]))
 
     def blend(heights: Tensor) -> Tensor:
         heights = xp.concatenate([heights, heights[:, -1:]], axis=1)
@@ -66,7 +78,7 @@ def noise_spectrum(sigma: Tensor, plan: Plan) -> Tensor:
     target = 2 * xp.log(xp.maximum(sigma, QUIETEST_LEVEL))
     heights = target
     for _ in range(CORRECTIONS if plan.levelwise else 0):
-        variances = window_sums(blend(heights), windows[:-1], plan.shape) / sizes
+        variances = details.sums(blend(heights)) / sizes
         heights = heights + target - xp.log(variances)
     return blend(heights)
 

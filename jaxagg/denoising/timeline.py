@@ -60,7 +60,7 @@ def _steps(index: Data) -> np.ndarray | None:
 
     Floats count as times if they are in order. Integers do not, since they are row numbers.
     """
-    import pandas as pd  # It is loaded already, since this is its index.
+    import pandas as pd  # type: ignore[import-untyped]
 
     if index.inferred_type in ("date", "datetime"):
         index = pd.to_datetime(index, utc=True)
