@@ -151,6 +151,12 @@ def test_the_sigmas_of_a_result_can_be_given_back():
     np.testing.assert_array_equal(jaxagg.denoise(x, sigma=first.sigma, axes=1).signal, first.signal)
 
 
+def test_a_column_of_sigmas_is_not_one_level():
+    x = ECG + noise()
+    column = jaxagg.denoise(x, sigma=np.ones((6, 1)), axes=1)
+    np.testing.assert_array_equal(column.signal, jaxagg.denoise(x, sigma=1, axes=1).signal)
+
+
 def calendar(freq, periods=1024):
     """Dates that cross changes of the clocks, and that do not know their frequency."""
     return pd.DatetimeIndex(list(pd.date_range("1990", periods=periods, freq=freq, tz="CET")))

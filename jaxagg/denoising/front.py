@@ -1,5 +1,6 @@
 """The front door for denoising."""
 
+import copy
 import math
 from typing import Literal, NoReturn
 
@@ -33,7 +34,7 @@ def _levels_of(shape: tuple[int, ...], levels: int | None, layout: Layout, plan:
     """How many levels a sigma of this shape is for, when it is not one for each signal."""
     batch = layout.batch_shape
     is_explicit = shape[:-1] in (batch, (1,) * len(batch))
-    if is_explicit and levels is None and 1 <= shape[-1] <= most_levels(plan.shape):
+    if is_explicit and levels is None and 1 < shape[-1] <= most_levels(plan.shape):
         return shape[-1]
     if (is_explicit or len(shape) == 1) and shape[-1] == plan.levels:
         return plan.levels
@@ -56,6 +57,8 @@ def _read_sigma(
     plan = plan._replace(is_sigma_given=True)
     if values.shape in ((), layout.batch_shape):
         return values.reshape(*values.shape, 1), plan
+    if values.shape == (*layout.batch_shape, 1) and levels != 1:  # As `keepdims` leaves it.
+        return values, plan
     levels = _levels_of(values.shape, levels, layout, plan)
     return values, plan._replace(levels=levels, levelwise=True)
 
@@ -116,7 +119,7 @@ def _snapshot(data: object, values: Tensor) -> Tensor:
     """The input as it is now, whatever the caller does with it before asking for the risk."""
     if isinstance(data, jax.Array):
         return data
-    return values.copy()
+    return copy.copy(values)  # This keeps the order in memory, which is quickest.
 
 
 def denoise(

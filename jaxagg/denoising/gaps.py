@@ -89,7 +89,7 @@ def _start(x: Tensor, observed: Tensor, sigma: Tensor | None, plan: Plan) -> Sta
     xp = namespace(x)
     low, spread = observed_range(x)
     unit = per_signal(spread, x)
-    raised = x - per_signal(low, x)
+    raised = xp.where(observed, x - per_signal(low, x), 0)
     scaled = divide(raised, unit)
     drift = trend(scaled, observed) if x.ndim == 2 else xp.zeros_like(x)
     is_settled = xp.ones(len(x), bool)
@@ -123,12 +123,14 @@ class Fill(NamedTuple):
 
 
 def _fill(x: Tensor, observed: Tensor, estimate: Estimate, plan: Plan) -> Fill:
+    xp = namespace(x)
     sigma = colours.pooled(estimate.sigma, plan.colours).repeat(plan.colours, axis=0)
     loudest = sigma.max(axis=1)
     unit = per_signal(loudest, x)
     spectrum = noise_spectrum(divide(sigma, loudest[:, None]), plan)
-    noise = _expected_noise(divide(x - estimate.signal, unit), observed, spectrum, plan)
-    return Fill(namespace(x).where(observed, x, estimate.signal + unit * noise), spectrum, unit)
+    residuals = xp.where(observed, x - estimate.signal, 0)
+    noise = _expected_noise(divide(residuals, unit), observed, spectrum, plan)
+    return Fill(xp.where(observed, x, estimate.signal + unit * noise), spectrum, unit)
 
 
 def _measure_again(fill: Fill, observed: Tensor, seeds: Tensor, draw: Tensor, plan: Plan) -> Tensor:
