@@ -21,6 +21,7 @@ SUITES = [
     "forecasts",
     "denoising",
     "means",
+    "recordings",
     "selection",
     "scaling",
     "shapes",
