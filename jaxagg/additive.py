@@ -96,7 +96,7 @@ def _mix(key: Array, corner_errors: Array, rivals: Rivals, half: _Half) -> Mixtu
     padded, corners = corner_errors.shape
     rows = np.count_nonzero(half.weight)
     stages = Stages(np.arange(padded), rows // 2, rows, half.weight)
-    prior = section_3_prior(padded, corners, (True, False), half.y.dtype)
+    prior = section_3_prior(padded, corners, 1.0, (True, False), half.y.dtype)
     y = jax.device_put(half.y)
     return sample_mixture(
         key, corner_errors, y, stages, prior, rivals, L1_TOLERANCE, LEAST_PARTICLES

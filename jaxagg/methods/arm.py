@@ -43,6 +43,24 @@ def row_notices(source: Rows) -> dict[Notice, Tensor]:
     return {TOO_FEW_ROWS: source.counted.sum() < FEWEST_ROWS}
 
 
+def read_sigma(sigma: ArrayLike | None) -> ArrayLike | None:
+    """A method's known sigma as numbers, which are checked unless they are traced."""
+    if sigma is None or is_traced(sigma):
+        return sigma
+    values = as_numbers(sigma, "sigma")
+    if not (np.isfinite(values) & (values > 0)).all():
+        raise ValueError("sigma must be positive and finite everywhere.")
+    return values
+
+
+def scaled_sigma(sigma: ArrayLike, source: Rows) -> Tensor:
+    """A known sigma in the source's units, padded as its rows are."""
+    values = namespace(sigma).atleast_1d(sigma)
+    if values.ndim == 2:
+        values = source.matrix.pad(values.T).T
+    return (values * source.units.scale).astype(source.dtype)
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class ARM(Method):
@@ -78,11 +96,7 @@ class ARM(Method):
                 raise ValueError(f"prior must be finite and not negative, not {self.prior}.")
         elif self.prior not in ("uniform", "log_star"):
             raise ValueError(f'prior must be "uniform", "log_star" or weights, not {self.prior!r}.')
-        if self.sigma is not None and not is_traced(self.sigma):
-            sigma = as_numbers(self.sigma, "sigma")
-            if not (np.isfinite(sigma) & (sigma > 0)).all():
-                raise ValueError("sigma must be positive and finite everywhere.")
-            object.__setattr__(self, "sigma", sigma)
+        object.__setattr__(self, "sigma", read_sigma(self.sigma))
 
     def _log_prior(self, source: Source) -> Tensor:
         xp = namespace(source.mean_squares)
@@ -100,11 +114,8 @@ class ARM(Method):
     def _sigma(self, source: Rows) -> Tensor | None:
         if self.sigma is None:
             return None
-        sigma = namespace(self.sigma).atleast_1d(self.sigma)
-        check_sigma(sigma.shape, *source.matrix.shape)
-        if sigma.ndim == 2:
-            sigma = source.matrix.pad(sigma.T).T
-        return (sigma * source.units.scale).astype(source.dtype)
+        check_sigma(np.shape(self.sigma) or (1,), *source.matrix.shape)
+        return scaled_sigma(self.sigma, source)
 
     def _errors(self, source: Rows) -> Tensor:
         errors = source.errors()

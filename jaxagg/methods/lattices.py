@@ -1,28 +1,40 @@
 """Yang's mixtures over the l1 ball: Theorem 1, and the three directions of section 3."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxagg._arrays import Tensor, map_at_once, masked, namespace, places, put, room_for
 from jaxagg._host import check_count
-from jaxagg.methods.arm import ARM, MAX_SHUFFLES, row_notices, stages_of
+from jaxagg.methods.arm import (
+    ARM,
+    MAX_SHUFFLES,
+    STATIC,
+    read_sigma,
+    row_notices,
+    scaled_sigma,
+    stages_of,
+)
 from jaxagg.methods.base import Fit, Method, Notice, Task, revisit
-from jaxagg.mixing import log_star_prior
+from jaxagg.mixing import Gaussian, log_star_prior
 from jaxagg.mixing.arm import Stages
+from jaxagg.mixing.densities import Densities, as_densities
+from jaxagg.mixing.frame import Frame, check_row_sigma, frame_of
 from jaxagg.mixing.l1 import (
     LEAST_PARTICLES,
-    MAX_RESOLUTION,
     TOLERANCE,
+    check_radius,
     lattice_mixture,
     section_3_prior,
     theorem_prior,
-    widen,
 )
+from jaxagg.mixing.lattice_priors import MAX_RESOLUTION
+from jaxagg.mixing.likelihood import Likelihood
 from jaxagg.mixing.particles import ISLANDS, Mixture, Rivals, sample_mixture
 from jaxagg.models import Linear
 from jaxagg.sources.base import Source, usable
@@ -45,13 +57,15 @@ class _Regression(NamedTuple):
     columns: Tensor
     is_real: Tensor  # A traced problem keeps its width. Spare columns predict y's mean.
     errors: Tensor
-    y: Tensor
+    frame: Frame
+    corner: float  # The l1 norm of the unit lattice's corners.
     rows: int
     stages: Stages
     keys: Array
+    likelihood: Likelihood
 
     @classmethod
-    def of(cls, source: Rows, shuffles: int, seed: Tensor) -> "_Regression":
+    def of(cls, source: Rows, method: "L1Mixture | MultiDirection", seed: Tensor) -> "_Regression":
         """Reads every error."""
         rows, size = source.matrix.shape
         columns, is_real = places(usable(source), size)
@@ -62,12 +76,22 @@ class _Regression(NamedTuple):
             )
         y = source.matrix.pad(source.target.centred.astype(source.dtype))
         height = room_for(rows, len(y))
-        errors = masked(source.errors()[:height, columns], is_real, -y[:height, None])
-        stages = stages_of(source, shuffles, seed)
+        y = y[:height]
+        errors = masked(source.errors()[:height, columns], is_real, -y[:, None])
+        stages = stages_of(source, method.shuffles, seed)
         stages = stages._replace(order=stages.order[:, :height], weight=stages.weight[:height])
+        sigma = None
+        if method.sigma is not None:
+            check_row_sigma(np.shape(method.sigma), rows)
+            sigma = scaled_sigma(method.sigma, source)[:height]
+        likelihood = Likelihood.of(method.errors, method.sigma, method.radius)
+        frame = frame_of(errors, y, stages.weight, sigma, likelihood, method.radius)
+        corner = method.radius or 1
         keys = jax.random.split(jax.random.key(seed), len(stages.order))
         counted_rows = len(places(source.counted, rows)[0])
-        return cls(source, columns, is_real, errors, y[:height], counted_rows, stages, keys)
+        return cls(
+            source, columns, is_real, errors, frame, corner, counted_rows, stages, keys, likelihood
+        )
 
     def effort(self, particles: int) -> tuple[float, int]:
         """The tolerance and the particles for each order."""
@@ -82,77 +106,92 @@ class _Regression(NamedTuple):
             order, split, stop, weight = self.stages
             return sample(self.keys[number], Stages(order[number], split[number], stop, weight))
 
-        found = map_at_once(of_order, namespace(self.y).arange(len(self.keys)))
+        found = map_at_once(of_order, namespace(self.stages.weight).arange(len(self.keys)))
         return jax.tree.map(lambda x: x.astype(self.source.mean_squares.dtype), found)
 
-    def as_fit(self, weights: Tensor, errors: Tensor, details: dict[str, Tensor]) -> Fit:
-        """From each order's weights and Monte Carlo error."""
-        xp = namespace(weights)
-        mean = masked(weights.mean(axis=0), self.is_real, 0)
+    def as_fit(
+        self, points: Tensor, rivals: Tensor | float, errors: Tensor, details: dict[str, Tensor]
+    ) -> Fit:
+        """From each order's mean point, weights of single candidates and Monte Carlo error."""
+        xp = namespace(points)
+        from_lattice = masked(self.corner * points.mean(axis=0), self.is_real, 0)
+        weights = masked((self.corner * points + rivals).mean(axis=0), self.is_real, 0)
+        units = self.source.units
+        level = units.centre + xp.asarray(self.frame.level, points.dtype) / units.scale
+        biases = xp.asarray(self.frame.biases, points.dtype) / units.scale
+        intercept = level * (1 - weights.sum()) - (from_lattice * biases).sum()
         places_or_spare = xp.where(self.is_real, self.columns, -1)
-        zeros = xp.zeros(self.source.matrix.shape[1] + 1, mean.dtype)
-        model = Linear(
-            put(zeros, places_or_spare, mean)[:-1], self.source.units.centre * (1 - mean.sum())
-        )
+        zeros = xp.zeros(self.source.matrix.shape[1] + 1, weights.dtype)
+        model = Linear(put(zeros, places_or_spare, weights)[:-1], intercept)
         error = xp.linalg.norm(errors) / len(errors)
         notices = row_notices(self.source) | {NOISY: error > 1.5 * TOLERANCE}
         return Fit(model, details | {"monte_carlo_error": error}, notices)
 
 
-def _check_effort(particles: int, shuffles: int) -> None:
-    check_count("particles", particles, 8 * ISLANDS, 2**20)
-    check_count("shuffles", shuffles, 0, MAX_SHUFFLES)
+def _read_settings(method: "L1Mixture | MultiDirection") -> None:
+    """Checks the settings that both methods have, and stores them in one form."""
+    check_count("particles", method.particles, 8 * ISLANDS, 2**20)
+    check_count("shuffles", method.shuffles, 0, MAX_SHUFFLES)
+    check_radius(method.radius)
+    object.__setattr__(method, "errors", as_densities(method.errors))
+    object.__setattr__(method, "sigma", read_sigma(method.sigma))
 
 
-@jax.tree_util.register_static
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class L1Mixture(Method):
     """ARM over a lattice in the l1 ball: nearly as good as its best point (Theorem 1).
 
-    Candidates are centred on y's mean, which leaves an intercept. `details` has the
+    Candidates are centred, which leaves an intercept. `details` has the
     `resolution`, and the `monte_carlo_error` of predictions over the residual sd.
 
     Args:
-        radius: of the ball (Remark 11).
-        resolution: steps from the centre to a corner. The default gives the paper's 2^k points.
-        particles: shared among the shuffles, which get at least 256 each. A small lattice is
-            listed instead.
+        radius: of the ball, if it is known. By default it mixes radii from 1 to 1,024, and so
+            adapts to the l1 norm (Remark 11). Candidates are then centred on their own means, not
+            y's, and the first half of the rows is a burn-in.
+        resolution: steps from the centre to a corner of that ball, or by default of the unit
+            ball. The default gives the paper's 2^k points.
+        particles: shared among the shuffles, which get at least 256 each. A small lattice of a
+            given radius is listed instead.
         shuffles: how many random orders of the rows to average. 0 keeps the rows' own order.
+        errors: a density from `jaxagg.mixing`, or a tuple of them to mix over (section 5).
+            Sampling is slower unless it is Gaussian.
+        sigma: the noise's sd, if known: a number or (rows, 1). All rows are then mixed.
     """
 
     name: ClassVar[str] = "l1_mixture"
     batch_entries: ClassVar[int] = 2**12
     splits_rows: ClassVar[bool] = True
     factorises: ClassVar[bool] = True
-    radius: float = 1.0
-    resolution: int | None = None
-    particles: int = 4096
-    shuffles: int = 8
+    radius: float | None = field(default=None, metadata=STATIC)
+    resolution: int | None = field(default=None, metadata=STATIC)
+    particles: int = field(default=4096, metadata=STATIC)
+    shuffles: int = field(default=8, metadata=STATIC)
+    errors: Densities = field(default=Gaussian(), metadata=STATIC)
+    sigma: ArrayLike | None = None
 
     def __post_init__(self) -> None:
-        _check_effort(self.particles, self.shuffles)
-        if not 0 < self.radius < np.inf:
-            raise ValueError(f"radius must be positive and finite, not {self.radius}.")
+        _read_settings(self)
         if self.resolution is not None:
             check_count("resolution", self.resolution, 1, MAX_RESOLUTION)
 
     def fit(self, source: Source, task: Task) -> Fit:
         """Fits one problem."""
-        data = _Regression.of(revisit(source), self.shuffles, task.seed)
+        data = _Regression.of(revisit(source), self, task.seed)
         shape = data.rows, len(data.columns)
         prior, listed = theorem_prior(*shape, self.radius, self.resolution, source.dtype)
-        errors = jax.device_put(widen(data.errors, data.y, self.radius))
+        errors, y, *_ = data.frame
         effort = data.effort(self.particles)
 
         def sample(key: Array, stages: Stages) -> tuple[Array, Array]:
-            return lattice_mixture(key, errors, data.y, stages, prior, *effort, listed)
+            return lattice_mixture(key, errors, y, stages, prior, *effort, listed, data.likelihood)
 
         points, error = data.for_each_order(sample)
         resolution = namespace(error).asarray(prior.resolution, error.dtype)
-        return data.as_fit(self.radius * points, error, {"resolution": resolution})
+        return data.as_fit(points, 0.0, error, {"resolution": resolution})
 
 
-@jax.tree_util.register_static
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class MultiDirection(Method):
     """Conservative or aggressive, whichever pays (Yang's section 3 and Corollary 1).
@@ -164,18 +203,22 @@ class MultiDirection(Method):
     Args:
         particles, shuffles: as for `L1Mixture`.
         directions: which ones to mix.
+        radius, errors, sigma: as for `L1Mixture`.
     """
 
     name: ClassVar[str] = "multi_direction"
     batch_entries: ClassVar[int] = 2**12
     splits_rows: ClassVar[bool] = True
     factorises: ClassVar[bool] = True
-    particles: int = 4096
-    shuffles: int = 4
-    directions: tuple[str, ...] = DIRECTIONS
+    particles: int = field(default=4096, metadata=STATIC)
+    shuffles: int = field(default=4, metadata=STATIC)
+    directions: tuple[str, ...] = field(default=DIRECTIONS, metadata=STATIC)
+    radius: float | None = field(default=None, metadata=STATIC)
+    errors: Densities = field(default=Gaussian(), metadata=STATIC)
+    sigma: ArrayLike | None = None
 
     def __post_init__(self) -> None:
-        _check_effort(self.particles, self.shuffles)
+        _read_settings(self)
         if not self.directions or not set(self.directions) <= set(DIRECTIONS):
             raise ValueError(f"directions must be among {DIRECTIONS}, not {self.directions!r}.")
         object.__setattr__(self, "directions", tuple(self.directions))
@@ -183,20 +226,20 @@ class MultiDirection(Method):
     def fit(self, source: Source, task: Task) -> Fit:
         """Fits one problem."""
         if set(self.directions) == {"adaptation"}:
-            return ARM(prior="log_star", shuffles=self.shuffles).fit(source, task)
-        data = _Regression.of(revisit(source), self.shuffles, task.seed)
+            return ARM(self.errors, "log_star", self.shuffles, self.sigma).fit(source, task)
+        data = _Regression.of(revisit(source), self, task.seed)
         size = len(data.columns)
         adapts, *lattices = (direction in self.directions for direction in DIRECTIONS)
-        prior = section_3_prior(data.rows, size, tuple(lattices), source.dtype)
-        errors = jax.device_put(data.errors)
+        prior = section_3_prior(data.rows, size, self.radius, tuple(lattices), source.dtype)
+        errors, y, sigma, *_ = data.frame
         log_prior = masked(log_star_prior(size), data.is_real & adapts, -np.inf)
-        rivals = Rivals(errors, log_prior.astype(source.dtype))
+        rivals = Rivals(data.errors / sigma, log_prior.astype(source.dtype))
         effort = data.effort(self.particles)
 
         def sample(key: Array, stages: Stages) -> Mixture:
-            return sample_mixture(key, errors, data.y, stages, prior, rivals, *effort)
+            return sample_mixture(key, errors, y, stages, prior, rivals, *effort, data.likelihood)
 
         found = data.for_each_order(sample)
         shares = [found.rivals.sum(axis=1).mean(), *found.parts.mean(axis=0)]
         details = dict(zip(DIRECTIONS, shares, strict=True))
-        return data.as_fit(found.coefficients + found.rivals, found.error, details)
+        return data.as_fit(found.coefficients, found.rivals, found.error, details)

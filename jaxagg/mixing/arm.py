@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxagg._arrays import Tensor, compiled
 from jaxagg._numerics import dot, floats, regression_inputs, spread, standard_promotion
-from jaxagg.mixing.densities import Densities, Density, Gaussian, as_densities
+from jaxagg.mixing.densities import Densities, Density, Gaussian, as_densities, log_densities
 
 CPU_BLOCK = 20  # Rows per step. A triangular product this small is cheaper than a cumulative sum.
 ACCELERATOR_ENTRIES = 2**24  # Per step, since each step there costs a launch.
@@ -68,7 +68,7 @@ def _running_sums(weight: Array, terms: Array) -> Array:
     return jnp.cumsum(weight[:, None] * (terms - terms.max(axis=1, keepdims=True)), axis=0)
 
 
-def variance_floor(variance: Array) -> Array:
+def variance_floor(variance: Tensor) -> Tensor:
     """The least variance that ARM believes, given y's: an exact fit must not divide by zero."""
     info = jnp.finfo(variance.dtype)
     return info.eps**2 * variance + info.tiny
@@ -99,38 +99,42 @@ def net_sigma(features: Array, coefficients: Array, stages: Stages, floor: Array
     return _floored_root((dot(factor, coefficients) ** 2).sum(axis=0) / weight.sum(), floor)
 
 
-def progressive_weights(
+def mix_rows(
     residuals: Callable[[Array], Array],
     stages: Stages,
     log_prior: Array,
-    densities: Densities,
+    densities: tuple[Density, ...],
     sigma: Array,
-) -> Array:
-    """Steps 4 and 5 of ARM, for candidates whose `residuals(rows)` are (len(rows), candidates)."""
-    densities = as_densities(densities)
+) -> tuple[Array, Array]:
+    """Steps 4 and 5 of ARM, for candidates whose `residuals(rows)` are (len(rows), candidates).
+
+    The prior is on (densities * candidates,) pairs. So are the results: the last log posterior,
+    and the sum of the posteriors over the weighted rows.
+    """
     # Logs of ratios near 1 keep their precision when summed over many rows.
     least = sigma.min(axis=-1, keepdims=True)
     precision = least / sigma / least
     log_precision = jnp.log(jnp.maximum(least / sigma, jnp.finfo(sigma.dtype).tiny))
-    wildest = jnp.finfo(sigma.dtype).max ** 0.25
 
     def at(values: Array, rows: Array) -> Array:
         return values[rows] if values.ndim == 2 else values
 
     def step(state: tuple[Array, Array], rows: Array, weight: Array) -> tuple[Array, Array]:
         log_posterior, total = state
-        z = jnp.clip(residuals(rows) * at(precision, rows), -wildest, wildest)
-        terms = [density.log_density(z) + at(log_precision, rows) for density in densities]
+        z = residuals(rows) * at(precision, rows)
+        terms = [term + at(log_precision, rows) for term in log_densities(densities, z)]
         logits = log_posterior + _running_sums(weight, jnp.concatenate(terms, axis=1))
         top = logits.max(axis=1, keepdims=True)
         odds = jnp.exp(logits - top)
         return logits[-1] - top[-1], total + dot(weight / odds.sum(axis=1), odds)
 
-    prior = jnp.tile(log_prior, len(densities))
-    start = (prior, jnp.zeros_like(prior))
-    _, total = _fold(step, start, stages, (stages.split, stages.stop), len(prior))
-    total = total.reshape(len(densities), -1).sum(axis=0)
-    return total / total.sum()
+    start = (log_prior, jnp.zeros_like(log_prior))
+    return _fold(step, start, stages, (stages.split, stages.stop), len(log_prior))
+
+
+def candidate_shares(total: Array, candidates: int) -> Array:
+    """(candidates,): the sums of `mix_rows`, added over the densities and normalised."""
+    return total.reshape(-1, candidates).sum(axis=0) / total.sum()
 
 
 def _arm(
@@ -150,7 +154,9 @@ def _arm(
     else:
         sigma = jnp.maximum(sigma, jnp.sqrt(floor))
         stages = stages._replace(split=0)
-    return progressive_weights(residuals, stages, log_prior, densities, sigma)
+    densities = as_densities(densities)
+    _, total = mix_rows(residuals, stages, jnp.tile(log_prior, len(densities)), densities, sigma)
+    return candidate_shares(total, len(log_prior))
 
 
 def _arm_on_columns(

@@ -72,3 +72,10 @@ def as_densities(given: Densities) -> tuple[Density, ...]:
             f"or a tuple of them, not {given!r}."
         )
     return densities
+
+
+def log_densities(densities: tuple[Density, ...], z: Array) -> list[Array]:
+    """log h(z) for each density h, with z clipped so that sums over rows stay finite."""
+    wildest = jnp.finfo(z.dtype).max ** 0.25
+    clipped = jnp.clip(z, -wildest, wildest)
+    return [density.log_density(clipped) for density in densities]

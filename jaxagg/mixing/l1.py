@@ -10,17 +10,20 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxagg._numerics import regression_inputs, standard_promotion
+from jaxagg._numerics import dot, regression_inputs, standard_promotion
 from jaxagg.mixing import lattice_priors
 from jaxagg.mixing.arm import Stages, in_order
+from jaxagg.mixing.densities import Densities, Gaussian
+from jaxagg.mixing.frame import Frame, check_row_sigma, frame_of
 from jaxagg.mixing.lattice import lattice_size
+from jaxagg.mixing.lattice_priors import MAX_RESOLUTION
+from jaxagg.mixing.likelihood import Likelihood
 from jaxagg.mixing.listing import listed_mixture
-from jaxagg.mixing.particles import Prior, sample_mixture
+from jaxagg.mixing.particles import Balls, Prior, sample_mixture
 from jaxagg.mixing.priors import log_star_prior
 
 LISTED_POINTS = 2**17  # Up to here, listing the lattice is faster than sampling it.
 LISTED_CANDIDATES = 64
-MAX_RESOLUTION = 2**20
 TOLERANCE = 0.025
 LEAST_PARTICLES = 256  # For each order of the rows.
 
@@ -38,54 +41,77 @@ class L1Estimate(NamedTuple):
     converged: Array
 
 
-def as_prior(parts: Sequence[np.ndarray], resolution: int, dtype: DTypeLike) -> Prior:
-    """The prior that is the sum of some tables, as NumPy arrays."""
+def check_radius(radius: float | None) -> None:
+    """Refuses a ball that is empty or unbounded."""
+    if radius is not None and not 0 < radius < np.inf:
+        raise ValueError(
+            f"radius must be positive and finite, not {radius}. Pass None to adapt to the l1 norm."
+        )
+
+
+def _log_star_prior(size: int) -> np.ndarray:
+    with jax.ensure_compile_time_eval():
+        return np.asarray(log_star_prior(size), float)
+
+
+def as_prior(
+    parts: Sequence[np.ndarray], resolution: int, dtype: DTypeLike, mixes_radii: bool = False
+) -> Prior:
+    """The prior that is the sum of some tables, as NumPy arrays. Radii get the log* prior."""
     slots = min(parts[0].shape[1] - 1, resolution)
     tables = np.stack(parts)[..., : slots + 1]
     # Padded to a few numbers of slots, so that similar problems compile once.
     multiple = 2 if slots < 8 else 4
     tables = np.pad(tables, [(0, 0), (0, 0), (0, -slots % multiple)], constant_values=-np.inf)
     masses = lattice_priors.class_masses(np.logaddexp.reduce(tables, axis=0), resolution)
-    return Prior._make(np.asarray(field, dtype) for field in (tables, masses, resolution))
+    limits = lattice_priors.ball_limits(resolution) if mixes_radii else np.array([resolution])
+    log_chances = _log_star_prior(len(limits))
+    log_dilutions = lattice_priors.log_dilutions(limits, log_chances, masses.shape[1] - 1)
+    prior = Prior(tables, masses, resolution, Balls(limits, np.exp(log_chances), log_dilutions))
+    return jax.tree.map(lambda field: np.asarray(field, dtype), prior)
 
 
 @lru_cache(maxsize=8)
-def _uniform_prior(candidates: int, support: int, resolution: int, dtype: np.dtype) -> Prior:
+def _uniform_prior(
+    candidates: int, support: int, resolution: int, dtype: np.dtype, mixes_radii: bool = False
+) -> Prior:
     if not (1 <= resolution <= MAX_RESOLUTION and 1 <= support <= candidates):
         raise ValueError(
             f"resolution must be from 1 to {MAX_RESOLUTION:,} and support from 1 to {candidates}, "
             f"not {resolution} and {support}. A larger radius needs a larger resolution."
         )
     table = lattice_priors.uniform_prior(candidates, support, resolution)
-    return as_prior([table], resolution, dtype)
+    return as_prior([table], resolution, dtype, mixes_radii)
 
 
 def theorem_prior(
-    rows: int, candidates: int, radius: float, resolution: int | None, dtype: DTypeLike
+    rows: int, candidates: int, radius: float | None, resolution: int | None, dtype: DTypeLike
 ) -> tuple[Prior, int]:
     """Theorem 1's prior, and its resolution if it is small enough to list, or else 0."""
     support = lattice_priors.support_size(rows, candidates)
     if resolution is None:
-        resolution = lattice_priors.paper_resolution(rows, support, radius)
-    prior = _uniform_prior(candidates, support, resolution, np.dtype(dtype))
-    if candidates <= LISTED_CANDIDATES and lattice_size(candidates, resolution) <= LISTED_POINTS:
-        return prior, resolution
-    return prior, 0
+        resolution = lattice_priors.paper_resolution(rows, support, radius or 1)
+    prior = _uniform_prior(candidates, support, resolution, np.dtype(dtype), radius is None)
+    if radius is None or candidates > LISTED_CANDIDATES:
+        return prior, 0
+    if lattice_size(candidates, resolution) > LISTED_POINTS:
+        return prior, 0
+    return prior, resolution
 
 
 @lru_cache(maxsize=8)
-def section_3_prior(rows: int, candidates: int, parts: tuple[bool, ...], dtype: DTypeLike) -> Prior:
+def section_3_prior(
+    rows: int, candidates: int, radius: float | None, parts: tuple[bool, ...], dtype: DTypeLike
+) -> Prior:
     """The lattice's "first" and "sparse" directions, each with probability 1 if in `parts`."""
     largest = lattice_priors.largest_dense(rows, candidates)
-    resolution = lattice_priors.paper_resolution(rows, largest)
-    with jax.ensure_compile_time_eval():
-        log_first = np.asarray(log_star_prior(candidates), float)
-    tables = lattice_priors.direction_priors(log_first, rows, resolution)
+    resolution = lattice_priors.paper_resolution(rows, largest, radius or 1)
+    tables = lattice_priors.direction_priors(_log_star_prior(candidates), rows, resolution)
     chosen = [
         np.where(is_chosen, table, -np.inf)
         for is_chosen, table in zip(parts, tables.values(), strict=True)
     ]
-    return as_prior(chosen, resolution, dtype)
+    return as_prior(chosen, resolution, dtype, radius is None)
 
 
 def lattice_mixture(
@@ -97,60 +123,60 @@ def lattice_mixture(
     tolerance: Array | float,
     particles: int,
     listed: int,
+    likelihood: Likelihood = Likelihood(),
 ) -> tuple[Array, Array]:
     """ARM's mean point and its error: exact if the resolution is `listed`, and else sampled.
 
     Like `sample_mixture`, it is pure given tracers, and can be interrupted given concrete arrays.
     """
     if listed:
-        return listed_mixture(errors, y, stages, prior, listed), jnp.zeros((), y.dtype)
-    mixture = sample_mixture(key, errors, y, stages, prior, None, tolerance, particles)
+        return listed_mixture(errors, y, stages, prior, listed, likelihood), jnp.zeros((), y.dtype)
+    mixture = sample_mixture(key, errors, y, stages, prior, None, tolerance, particles, likelihood)
     return mixture.coefficients, mixture.error
-
-
-def widen(errors: Array, y: Array, radius: Array | float) -> Array:
-    """The errors of the candidates times `radius`, whose unit ball is their ball of that radius."""
-    return radius * errors + (radius - 1) * y[:, None]
 
 
 class _Scaled(NamedTuple):
     """A regression in units of y's range, about some centre."""
 
-    errors: Array
-    y: Array
+    frame: Frame
     stages: Stages
     centre: Array
+    unit: Array
 
 
-def _unit(y: Array) -> Array:
-    return jnp.where(jnp.ptp(y) > 0, jnp.ptp(y), 1)
-
-
-@jax.jit
-def _about_zero(predictions: ArrayLike, y: ArrayLike) -> _Scaled:
-    predictions, y = regression_inputs(predictions, y)
-    unit = _unit(y)
-    errors = (predictions - y[:, None]) / unit
-    return _Scaled(errors, y / unit, in_order(y), centre=jnp.zeros((), y.dtype))
-
-
-@partial(jax.jit, static_argnames="radius")
-def _about_mean(predictions: ArrayLike, y: ArrayLike, radius: float) -> _Scaled:
+@partial(jax.jit, static_argnames=("radius", "centres"))
+def _scale(
+    predictions: ArrayLike,
+    y: ArrayLike,
+    sigma: ArrayLike | None,
+    likelihood: Likelihood,
+    radius: float | None,
+    centres: bool,
+) -> _Scaled:
     predictions, y = regression_inputs(predictions, y)
     stages = in_order(y)
-    unit = _unit(y)
-    offsets = y - y[0]  # Their mean keeps its digits where y is far from 0.
-    centred = (offsets - offsets.mean()) / unit
-    errors = widen((predictions - y[:, None]) / unit, centred, radius)
-    return _Scaled(errors, centred, stages, centre=y[0] + offsets.mean())
+    unit = jnp.where(jnp.ptp(y) > 0, jnp.ptp(y), 1)
+    errors = (predictions - y[:, None]) / unit
+    centre = jnp.zeros((), y.dtype)
+    if centres:
+        offsets = y - y[0]  # Their mean keeps its digits where y is far from 0.
+        centre = y[0] + offsets.mean()
+        y = offsets - offsets.mean()
+    if sigma is not None:
+        sigma = jnp.asarray(sigma, y.dtype) / unit
+        check_row_sigma(sigma.shape, len(y))
+    frame = frame_of(errors, y / unit, stages.weight, sigma, likelihood, radius)
+    return _Scaled(frame, stages, centre, unit)
 
 
 @jax.jit
 def _estimate(
-    coefficients: Array, error: Array, centre: Array, radius: float, tolerance: float
+    point: Array, error: Array, scaled: _Scaled, corner: float, tolerance: float
 ) -> L1Estimate:
-    coefficients = radius * coefficients
-    intercept = centre * (1 - coefficients.sum())
+    coefficients = corner * point
+    level = scaled.centre + scaled.unit * scaled.frame.level
+    bias = scaled.unit * dot(coefficients, scaled.frame.biases)
+    intercept = level * (1 - coefficients.sum()) - bias
     return L1Estimate(coefficients, intercept, error, converged=error <= tolerance)
 
 
@@ -164,10 +190,12 @@ def sample_lattice(
     particles: int = 4096,
     support: int | None = None,
     tolerance: float | None = None,
+    errors: Densities = Gaussian(),
+    sigma: ArrayLike | None = None,
 ) -> L1Estimate:
     """Estimates `net_weights(predictions, y, lattice) @ lattice` without building the lattice.
 
-    Rows are taken in the order given, errors are Gaussian, and nothing is centred.
+    Rows are taken in the order given, and nothing is centred.
 
     Args:
         key: a JAX random key.
@@ -178,19 +206,24 @@ def sample_lattice(
         support: if given, the prior first draws this many candidates, then a point on them.
         tolerance: while `error` is above this, it tries again with longer moves, at most twice.
             The default is 0.0005 times the root of the number of non-zeros of a point, or of 10.
+        errors: the density h, or a tuple of them to mix over (section 5). Unless it is Gaussian,
+            each Metropolis step reads the rows again, which takes longer.
+        sigma: the noise's sd, if known: a number or (rows, 1). All rows are then mixed.
     """
-    scaled = _about_zero(predictions, y)
-    candidates = scaled.errors.shape[1]
+    likelihood = Likelihood.of(errors, sigma, radius=1.0)
+    scaled = _scale(predictions, y, sigma, likelihood, radius=1.0, centres=False)
+    frame = scaled.frame
+    candidates = frame.errors.shape[1]
     if support is None:
         support = candidates
-    prior = _uniform_prior(candidates, support, resolution, scaled.y.dtype)
+    prior = _uniform_prior(candidates, support, resolution, frame.y.dtype)
     if tolerance is None:
         non_zeros = min(support, resolution)
         tolerance = 0.0005 * max(non_zeros, 10) ** 0.5
     point, error = lattice_mixture(
-        key, scaled.errors, scaled.y, scaled.stages, prior, tolerance, particles, listed=0
+        key, frame.errors, frame.y, scaled.stages, prior, tolerance, particles, 0, likelihood
     )
-    return _estimate(point, error, scaled.centre, 1.0, tolerance)
+    return _estimate(point, error, scaled, 1.0, tolerance)
 
 
 @standard_promotion()
@@ -199,10 +232,12 @@ def l1_mixture(
     predictions: ArrayLike,
     y: ArrayLike,
     *,
-    radius: float = 1.0,
+    radius: float | None = None,
     resolution: int | None = None,
     particles: int = 1024,
     tolerance: float = TOLERANCE,
+    errors: Densities = Gaussian(),
+    sigma: ArrayLike | None = None,
 ) -> L1Estimate:
     """The estimator of Yang's Theorem 1, for rows in the order given, centred on y's mean.
 
@@ -213,16 +248,20 @@ def l1_mixture(
         key: a JAX random key, used where the lattice is too large to list.
         predictions: (rows, candidates), held out.
         y: (rows,).
-        radius: of the l1 ball (Remark 11).
-        resolution: steps from the centre to a corner. The default gives the paper's 2^k points.
+        radius: of the l1 ball, if it is known. By default the mixture adapts to the l1 norm
+            (Remark 11): radius 2^(j / 4), up to 1,024, has prior exp(-log*(j + 1)). Each candidate
+            is then centred on its own mean, and the first half of the rows is a burn-in.
+        resolution: steps from the centre to a corner of that ball, or by default of the unit
+            ball. The default gives the paper's 2^k points.
         particles, tolerance: as for `sample_lattice`, with smaller effort by default.
+        errors, sigma: as for `sample_lattice`.
     """
-    if not 0 < radius < np.inf:
-        raise ValueError(f"radius must be positive and finite, not {radius}.")
-    scaled = _about_mean(predictions, y, radius)
-    rows, candidates = scaled.errors.shape
-    prior, listed = theorem_prior(rows, candidates, radius, resolution, scaled.y.dtype)
+    check_radius(radius)
+    likelihood = Likelihood.of(errors, sigma, radius)
+    scaled = _scale(predictions, y, sigma, likelihood, radius, centres=True)
+    frame = scaled.frame
+    prior, listed = theorem_prior(*frame.errors.shape, radius, resolution, frame.y.dtype)
     point, error = lattice_mixture(
-        key, scaled.errors, scaled.y, scaled.stages, prior, tolerance, particles, listed
+        key, frame.errors, frame.y, scaled.stages, prior, tolerance, particles, listed, likelihood
     )
-    return _estimate(point, error, scaled.centre, float(radius), tolerance)
+    return _estimate(point, error, scaled, float(radius or 1), tolerance)

@@ -3,6 +3,10 @@
 Each gives a point z a probability that depends only on the position of its last non-zero
 coordinate and on how many are non-zero. So a prior is a table of log p(z) indexed by
 `[last, count]`, with positions from 1. Tables depend on shapes alone, and are built with NumPy.
+
+An unknown l1 norm (Remark 11) keeps the lattice's spacing, and the draw of a support and signs.
+Only the sizes change: they are uniform within a ball of random radius, not within the unit ball.
+That multiplies p(z) by a factor of |z|_1 and the count, so one run of the sampler serves all radii.
 """
 
 import math
@@ -10,6 +14,10 @@ import math
 import numpy as np
 
 from jaxagg.mixing.lattice import lattice_size
+
+MAX_RESOLUTION = 2**20
+# Neighbouring balls differ in volume by 2^(dim / 4), which a Metropolis step can still cross.
+RADII = 2 ** (np.arange(41) / 4)
 
 
 def support_size(rows: int, candidates: int) -> int:
@@ -97,3 +105,21 @@ def class_masses(table: np.ndarray, resolution: int) -> np.ndarray:
     log_points = log_supports + log_sizes + log_signs
     log_points[0, 0] = 0  # The origin.
     return np.exp(table + log_points)
+
+
+def ball_limits(resolution: int) -> np.ndarray:
+    """The largest |z|_1 in a ball of each of `RADII`, without repeats, up to `MAX_RESOLUTION`."""
+    limits = np.unique(np.floor(resolution * RADII)).astype(int)
+    return limits[limits <= MAX_RESOLUTION]
+
+
+def log_dilutions(limits: np.ndarray, log_chances: np.ndarray, slots: int) -> np.ndarray:
+    """`[ball, count]`: the log of the factor on p(z), where this ball is the least that holds z.
+
+    A ball of limit r has C(r, count) choices of sizes, so the factor is the sum over this and
+    larger balls of chance * C(limits[0], count) / C(r, count).
+    """
+    count = np.minimum(np.arange(slots + 1), limits[0])
+    log_sizes = log_choose(limits[:, None], count)
+    terms = log_chances[:, None] + log_sizes[0] - log_sizes
+    return np.logaddexp.accumulate(terms[::-1], axis=0)[::-1]

@@ -9,13 +9,13 @@ import numpy as np
 from jax import Array
 
 from jaxagg._numerics import dot
-from jaxagg.mixing.arm import Stages, net_sigma, progressive_weights, variance_floor
-from jaxagg.mixing.densities import Gaussian
+from jaxagg.mixing.arm import Stages, candidate_shares, mix_rows, net_sigma, variance_floor
 from jaxagg.mixing.lattice import l1_lattice
+from jaxagg.mixing.likelihood import Likelihood
 from jaxagg.mixing.particles import chunks
 from jaxagg.mixing.particles.prior import Points, Prior, classes
 
-LONGEST_SPAN = 2**14  # In rows. Longer sums of log likelihoods would lose digits in float32.
+LONGEST_SPAN = 2**14  # In rows. Longer sums of posteriors would lose digits in float32.
 
 
 class _Net(NamedTuple):
@@ -25,45 +25,43 @@ class _Net(NamedTuple):
     coefficients: Array  # (candidates + 1, points): theta, and sum(theta) - 1.
     sigma: Array  # (points,)
     stages: Stages
+    likelihood: Likelihood
 
 
 class _Progress(NamedTuple):
     position: Array  # In the order of rows.
-    log_posterior: Array  # (points,)
-    total: Array  # (points,): the posteriors so far, summed over the weighted rows.
+    log_posterior: Array  # (densities * points,)
+    total: Array  # The posteriors so far, summed over the weighted rows.
 
 
 @partial(jax.jit, static_argnames="resolution", inline=True)
 def _init(
-    errors: Array, y: Array, stages: Stages, prior: Prior, resolution: int
+    errors: Array, y: Array, stages: Stages, prior: Prior, resolution: int, likelihood: Likelihood
 ) -> tuple[_Net, _Progress]:
     theta = l1_lattice(errors.shape[1], resolution).astype(y.dtype).T
     last, count = classes(Points(jnp.arange(len(theta))[:, None], theta))
     log_prior = prior.parts[0].at[last, count].get(mode="fill", fill_value=-np.inf)
     features = jnp.column_stack([errors, y])
     coefficients = jnp.vstack([theta, theta.sum(axis=0) - 1])
-    sigma = net_sigma(features, coefficients, stages, variance_floor(y.var()))
-    start = _Progress(jnp.asarray(stages.split, jnp.int32), log_prior, jnp.zeros_like(log_prior))
-    return _Net(features, coefficients, sigma, stages), start
+    if likelihood.is_standardised:
+        sigma = jnp.ones_like(log_prior)
+    else:
+        sigma = net_sigma(features, coefficients, stages, variance_floor(y.var()))
+    log_prior = jnp.tile(log_prior, len(likelihood.densities))
+    first = jnp.asarray(likelihood.first_scored(stages), jnp.int32)
+    start = _Progress(first, log_prior, jnp.zeros_like(log_prior))
+    return _Net(features, coefficients, sigma, stages, likelihood), start
 
 
 def _row_work(net: _Net) -> int:
-    return net.coefficients.size + len(net.sigma) * chunks.ELEMENT_WORK
+    return (
+        net.coefficients.size + len(net.likelihood.densities) * len(net.sigma) * chunks.ELEMENT_WORK
+    )
 
 
 def _span(net: _Net) -> int:
     """How many rows a step mixes."""
     return min(max(chunks.CHUNK_WORK // _row_work(net), 256), LONGEST_SPAN, len(net.features))
-
-
-def _log_likelihood(net: _Net, features: Array, weight: Array) -> Array:
-    """(points,): the Gaussian log likelihood of some weighted rows, up to a constant."""
-    limits = jnp.finfo(net.sigma.dtype)
-    factor = jnp.linalg.qr(features * jnp.sqrt(weight)[:, None], mode="r")
-    standardised = jnp.abs(dot(factor, net.coefficients)) / net.sigma
-    squares = (jnp.minimum(standardised, limits.max**0.25) ** 2).sum(axis=0)
-    log_ratio = jnp.log(jnp.maximum(net.sigma.min() / net.sigma, limits.tiny))
-    return weight.sum() * log_ratio - squares / 2
 
 
 def _mix_span(net: _Net, progress: _Progress) -> _Progress:
@@ -75,19 +73,14 @@ def _mix_span(net: _Net, progress: _Progress) -> _Progress:
     weight = jnp.where(positions < stages.stop, stages.weight[rows], 0)
     features = net.features[rows]
     length = jnp.minimum(span, stages.stop - progress.position)
-    mean_posterior = progressive_weights(
-        lambda block: dot(features[block], net.coefficients),
+    log_posterior, total = mix_rows(
+        lambda block: -dot(features[block], net.coefficients),
         Stages(jnp.arange(span), 0, length, weight),
         progress.log_posterior,
-        Gaussian(),
+        net.likelihood.densities,
         net.sigma,
     )
-    log_posterior = progress.log_posterior + _log_likelihood(net, features, weight)
-    return _Progress(
-        position=progress.position + span,
-        log_posterior=log_posterior - log_posterior.max(),
-        total=progress.total + jnp.where(weight.sum() > 0, weight.sum() * mean_posterior, 0),
-    )
+    return _Progress(progress.position + span, log_posterior, progress.total + total)
 
 
 def _has_rows_left(net: _Net, progress: _Progress) -> Array:
@@ -96,12 +89,17 @@ def _has_rows_left(net: _Net, progress: _Progress) -> Array:
 
 @partial(jax.jit, inline=True)
 def _mean_point(coefficients: Array, total: Array) -> Array:
-    return dot(coefficients[:-1], total / total.sum())
+    return dot(coefficients[:-1], candidate_shares(total, coefficients.shape[1]))
 
 
-def listed_mixture(errors: Array, y: Array, stages: Stages, prior: Prior, resolution: int) -> Array:
-    """(candidates,): the mean point of Gaussian ARM over `l1_lattice(candidates, resolution)`."""
-    net, progress = _init(errors, y, stages, prior, resolution)
+def listed_mixture(
+    errors: Array, y: Array, stages: Stages, prior: Prior, resolution: int, likelihood: Likelihood
+) -> Array:
+    """(candidates,): the mean point of ARM over `l1_lattice(candidates, resolution)`.
+
+    It has one ball, and no burn-in.
+    """
+    net, progress = _init(errors, y, stages, prior, resolution, likelihood)
     work = _span(net) * _row_work(net)
     progress = chunks.repeat(_has_rows_left, _mix_span, net, progress, work)
     return _mean_point(net.coefficients, progress.total)

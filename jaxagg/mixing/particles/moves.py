@@ -1,11 +1,12 @@
 """Metropolis-Hastings steps that leave ARM's current posterior on the lattice unchanged.
 
 With v(theta) a point's mean squared error in the variance stage, and S(theta) its sum of squared
-errors over the n rows mixed so far, that posterior is
+errors over the n rows mixed so far, that posterior under Gaussian errors is
 
     log p(theta) = log prior(theta) - (n log v(theta) + S(theta) / v(theta)) / 2 + constant.
 
 Both v and S are quadratic in theta, so a step updates them from products, and reads no rows.
+Under other densities it reads the rows' `History`, and sums the posterior over the densities.
 """
 
 from functools import partial
@@ -16,9 +17,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxagg.mixing.particles.chunks import ELEMENT_WORK, repeat
-from jaxagg.mixing.particles.prior import Points, classes
+from jaxagg.mixing.particles.history import History
+from jaxagg.mixing.particles.prior import Balls, Points, classes
 from jaxagg.mixing.particles.products import Products
 from jaxagg.mixing.particles.proposals import Proposal, draw_chances, proposal_chance, propose
+from jaxagg.mixing.particles.reweighting import row_work
 
 
 class Particles(NamedTuple):
@@ -26,6 +29,7 @@ class Particles(NamedTuple):
 
     points: Points
     squares: Array  # (2, particles): v and S. One array, so that XLA updates both in one pass.
+    density: Array  # (particles,): which of the error densities each one holds to.
 
 
 class Target(NamedTuple):
@@ -37,6 +41,8 @@ class Target(NamedTuple):
     variance_floor: Array
     log_prior: Array  # (last, count)
     resolution: Array
+    balls: Balls
+    history: History | None  # None under Gaussian errors.
 
 
 class Plan(NamedTuple):
@@ -47,20 +53,38 @@ class Plan(NamedTuple):
     fresh: Array  # `fresh_chances` of the candidates.
 
 
+class _Place(NamedTuple):
+    """All that the prior asks of points."""
+
+    last: Array
+    non_zeros: Array
+    ball: Array  # The least that holds them.
+
+
 class Chain(NamedTuple):
     """The particles after some steps, and what the next step would otherwise compute again."""
 
     particles: Particles
-    log_density: Array
-    non_zeros: Array
+    log_density: Array  # (densities, particles)
+    place: _Place
     steps: Array
 
 
-def _log_density(target: Target, last: Array, count: Array, squares: Array) -> Array:
+def _log_density(target: Target, place: _Place, points: Points, squares: Array) -> Array:
+    """(densities, particles): the log posterior of each point with each density of errors."""
+    count = jnp.minimum(place.non_zeros, len(points.z))
+    log_prior = target.log_prior[place.last, count] + target.balls.log_dilutions[place.ball, count]
+    if target.history is not None:
+        return log_prior + target.history.log_likelihood(points, squares[0])
     variance = jnp.maximum(squares[0], target.variance_floor)
     deviance = target.mixed_rows * jnp.log(variance) + jnp.maximum(squares[1], 0) / variance
-    slots = target.log_prior.shape[1] - 1
-    return target.log_prior[last, jnp.minimum(count, slots)] - deviance / 2
+    return (log_prior - deviance / 2)[None]
+
+
+def _over_densities(log_density: Array) -> Array:
+    if len(log_density) == 1:
+        return log_density[0]
+    return jax.nn.logsumexp(log_density, axis=0)
 
 
 def _change_in_squares(
@@ -113,7 +137,9 @@ def _destination(points: Points, proposal: Proposal) -> _Destination:
     )
 
 
-def _go(points: Points, proposal: Proposal, destination: _Destination, accept: Array) -> Points:
+def _go(
+    points: Points, proposal: Proposal, destination: _Destination, accept: Array | bool
+) -> Points:
     """The accepted points. Coordinate i takes the first free slot, and j the last."""
     slots = len(points.z)
     slot = jnp.arange(slots, dtype=jnp.int32)[:, None]
@@ -130,19 +156,22 @@ def _go(points: Points, proposal: Proposal, destination: _Destination, accept: A
 @partial(jax.jit, inline=True)
 def init(target: Target, particles: Particles) -> Chain:
     """A chain that starts at these particles."""
-    last, count = classes(particles.points)
-    log_density = _log_density(target, last, count, particles.squares)
-    return Chain(particles, log_density, count, steps=jnp.int32(0))
+    points = particles.points
+    place = _Place(*classes(points), target.balls.least_holding(jnp.abs(points.z).sum(axis=0)))
+    log_density = _log_density(target, place, points, particles.squares)
+    return Chain(particles, log_density, place, steps=jnp.int32(0))
 
 
 def step(data: tuple[Target, Plan], chain: Chain) -> Chain:
     """One Metropolis-Hastings step of every particle."""
     target, plan = data
-    points, squares = chain.particles
+    points, squares, density = chain.particles
     candidates = len(plan.fresh)
     resolution = target.resolution
+    limits = target.balls.limits
+    here = chain.place
     chances = draw_chances(jax.random.fold_in(plan.key, chain.steps), points, candidates)
-    proposal = propose(chances, points, chain.non_zeros, candidates, resolution)
+    proposal = propose(chances, points, here.non_zeros, candidates, limits[here.ball])
 
     destination = _destination(points, proposal)
     changes = [
@@ -150,22 +179,35 @@ def step(data: tuple[Target, Plan], chain: Chain) -> Chain:
         for products in (target.variance_products, target.mixed_products)
     ]
     new_squares = squares + jnp.stack(changes)
-    log_density = _log_density(target, destination.last, destination.non_zeros, new_squares)
+    ball = target.balls.least_holding(destination.norm)
+    there = _Place(destination.last, destination.non_zeros, ball)
+    proposed = _go(points, proposal, destination, accept=True)
+    log_density = _log_density(target, there, proposed, new_squares)
 
-    forth = proposal_chance(proposal, chain.non_zeros, plan.fresh, resolution)
-    back = proposal_chance(proposal.reversed(), destination.non_zeros, plan.fresh, resolution)
-    is_on_lattice = (destination.norm <= resolution) & (destination.non_zeros <= len(points.z))
-    is_lucky = chances.fine[3] * forth < back * jnp.exp(log_density - chain.log_density)
+    forth = proposal_chance(proposal, here.non_zeros, plan.fresh, limits[here.ball])
+    back = proposal_chance(proposal.reversed(), there.non_zeros, plan.fresh, limits[there.ball])
+    odds = jnp.exp(_over_densities(log_density) - _over_densities(chain.log_density))
+    is_on_lattice = (destination.norm <= limits[-1]) & (there.non_zeros <= len(points.z))
+    is_lucky = chances.fine[3] * forth < back * odds
     accept = is_on_lattice & (proposal.delta != 0) & is_lucky
     return Chain(
         particles=Particles(
             points=_go(points, proposal, destination, accept),
             squares=jnp.where(accept, new_squares, squares),
+            density=density,
         ),
         log_density=jnp.where(accept, log_density, chain.log_density),
-        non_zeros=jnp.where(accept, destination.non_zeros, chain.non_zeros),
+        place=jax.tree.map(partial(jnp.where, accept), there, here),
         steps=chain.steps + 1,
     )
+
+
+@partial(jax.jit, inline=True)
+def _redraw_densities(plan: Plan, chain: Chain) -> Particles:
+    """The particles, each with a density drawn from its posterior given the point."""
+    key = jax.random.fold_in(plan.key, chain.steps)
+    density = jax.random.categorical(key, chain.log_density, axis=0)
+    return chain.particles._replace(density=density.astype(jnp.int32))
 
 
 def _has_steps_left(data: tuple[Target, Plan], chain: Chain) -> Array:
@@ -173,14 +215,20 @@ def _has_steps_left(data: tuple[Target, Plan], chain: Chain) -> Array:
     return chain.steps < plan.steps
 
 
-def step_work(points: Points) -> int:
+def step_work(target: Target, points: Points) -> int:
     """What one step costs. A proposal takes about as long as eight slots do."""
     slots, particles = points.z.shape
-    return particles * (slots + 8) * ELEMENT_WORK
+    work = particles * (slots + 8) * ELEMENT_WORK
+    if target.history is None:
+        return work
+    problem = target.history.span.problem
+    return work + len(problem.y) * row_work(problem, particles)
 
 
 def move(target: Target, plan: Plan, particles: Particles) -> Particles:
     """The particles after all the planned steps."""
-    chain = init(target, particles)
-    work = step_work(particles.points)
-    return repeat(_has_steps_left, step, (target, plan), chain, work).particles
+    work = step_work(target, particles.points)
+    chain = repeat(_has_steps_left, step, (target, plan), init(target, particles), work)
+    if len(chain.log_density) == 1:
+        return chain.particles
+    return _redraw_densities(plan, chain)

@@ -7,12 +7,25 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 
+class Balls(NamedTuple):
+    """The nested l1 balls that a prior mixes, from the unit ball up. There may be only that one."""
+
+    limits: Array  # (balls,): the largest |z|_1 in each.
+    chances: Array  # (balls,)
+    log_dilutions: Array  # (balls, count): see `lattice_priors.log_dilutions`.
+
+    def least_holding(self, norm: Array) -> Array:
+        """The first ball that holds points of each |z|_1, or else the last ball."""
+        return (norm > self.limits[:-1, None]).sum(axis=0, dtype=jnp.int32)
+
+
 class Prior(NamedTuple):
     """A prior on the points z / resolution, as tables from `lattice_priors`."""
 
     parts: Array  # (parts, last, count): the log probabilities of parts that add up to the prior.
     masses: Array  # (last, count): the probability of each class of points.
     resolution: Array
+    balls: Balls
 
 
 class Points(NamedTuple):
@@ -51,8 +64,8 @@ def _distinct(key: Array, count: Array, among: Array, slots: int) -> Array:
 
 
 def draw(key: Array, prior: Prior, particles: int) -> Points:
-    """Independent draws: a class, then a support, sizes and signs that are uniform within it."""
-    class_key, support_key, size_key, sign_key = jax.random.split(key, 4)
+    """Independent draws: a class and a ball, then a uniform point within them."""
+    class_key, support_key, size_key, sign_key, ball_key = jax.random.split(key, 5)
     slots = prior.masses.shape[1] - 1
     drawn = jax.random.choice(class_key, prior.masses.size, (particles,), p=prior.masses.ravel())
     last, count = jnp.divmod(drawn.astype(jnp.int32), slots + 1)
@@ -60,8 +73,9 @@ def draw(key: Array, prior: Prior, particles: int) -> Points:
     earlier = _distinct(support_key, count - 1, last - 1, slots)
     columns = jnp.where(jnp.arange(slots)[:, None] == count - 1, last - 1, earlier)
 
-    # The gaps between distinct cuts of 1..resolution are uniform sizes with a sum within it.
-    cuts = _distinct(size_key, count, prior.resolution.astype(jnp.int32), slots)
+    # The gaps between distinct cuts of 1..limit are uniform sizes with a sum within it.
+    limit = jax.random.choice(ball_key, prior.balls.limits, (particles,), p=prior.balls.chances)
+    cuts = _distinct(size_key, count, limit.astype(jnp.int32), slots)
     descending = -jnp.sort(-cuts, axis=0)
     sizes = -jnp.diff(descending, axis=0, append=-1)
     signs = jax.random.rademacher(sign_key, sizes.shape)

@@ -9,6 +9,8 @@ from jax import Array
 
 from jaxagg._numerics import contract, dot
 from jaxagg.mixing.arm import Stages
+from jaxagg.mixing.densities import log_densities
+from jaxagg.mixing.likelihood import Likelihood
 from jaxagg.mixing.particles.prior import Points, Prior
 from jaxagg.mixing.particles.proposals import fresh_chances
 
@@ -39,6 +41,7 @@ class Problem(NamedTuple):
     stages: Stages
     prior: Prior
     rivals: Rivals
+    likelihood: Likelihood
     constants: Constants
 
 
@@ -47,12 +50,14 @@ def no_rivals(y: Array) -> Rivals:
     return Rivals(*jax.device_put((np.zeros((len(y), 0), y.dtype), np.zeros(0, y.dtype))))
 
 
-def derive_constants(y: Array, stages: Stages, prior: Prior) -> Constants:
+def derive_constants(y: Array, stages: Stages, prior: Prior, likelihood: Likelihood) -> Constants:
     """The constants of the problem that has these parts."""
     weight = jnp.where(jnp.arange(len(y)) < stages.split, stages.weight[stages.order], 0)
     weight /= weight.sum()
     ordered = y[stages.order]
     variance = dot(weight, (ordered - dot(weight, ordered)) ** 2)
+    if likelihood.is_standardised:
+        variance = jnp.zeros_like(variance)  # Nothing is estimated, so nothing needs a floor.
     limits = jnp.finfo(y.dtype)
     return Constants(
         variance_weight=weight,
@@ -84,3 +89,10 @@ def blend_errors(problem: Problem, rows: Array, coefficients: Array) -> Array:
     """(rows, particles): the errors of the blends that have these `error_coefficients`."""
     features = jnp.column_stack([problem.errors[rows], problem.y[rows]])
     return contract(features, coefficients, 1, 1)
+
+
+def log_likelihoods(problem: Problem, errors: Array, variances: Array) -> list[Array]:
+    """log(h(residual / sigma) / sigma) of (rows, blends) errors, for each density h."""
+    sigma = jnp.sqrt(jnp.maximum(variances, problem.constants.variance_floor))
+    terms = log_densities(problem.likelihood.densities, errors * (-1 / sigma))
+    return [term - jnp.log(sigma) for term in terms]

@@ -27,13 +27,15 @@ class VarianceSums(NamedTuple):
     rivals: Array  # (rivals,)
 
 
-class _Span(NamedTuple):
+class Span(NamedTuple):
+    """Weighted rows of a problem, up to a position in their order."""
+
     problem: Problem
     weight: Array  # By position in the order of rows.
     stop: Array
 
 
-def _block(span: _Span, start: Array) -> tuple[Array, Array]:
+def block_of(span: Span, start: Array) -> tuple[Array, Array]:
     """The rows from position `start` on, and their weights, which are 0 past the last row."""
     stages = span.problem.stages
     positions = start + jnp.arange(BLOCK)
@@ -51,14 +53,14 @@ def _add_rows(products: Products, problem: Problem, rows: Array, weight: Array) 
     )
 
 
-def _has_products_left(span: _Span, state: tuple[Array, Products]) -> Array:
+def _has_products_left(span: Span, state: tuple[Array, Products]) -> Array:
     position, _ = state
     return position < span.stop
 
 
-def _add_products(span: _Span, state: tuple[Array, Products]) -> tuple[Array, Products]:
+def _add_products(span: Span, state: tuple[Array, Products]) -> tuple[Array, Products]:
     position, products = state
-    rows, weight = _block(span, position)
+    rows, weight = block_of(span, position)
     return position + BLOCK, _add_rows(products, span.problem, rows, weight)
 
 
@@ -72,25 +74,25 @@ def add_products(
     problem: Problem, products: Products, weight: Array, start: Array, stop: Array
 ) -> Products:
     """Adds the rows from position `start` up to `stop`. `weight` must be 0 from there on."""
-    span = _Span(problem, weight, stop)
+    span = Span(problem, weight, stop)
     work = BLOCK * row_work(problem)
     _, products = repeat(_has_products_left, _add_products, span, (start, products), work)
     return products
 
 
-def _has_variances_left(data: tuple[_Span, Array], state: tuple[Array, VarianceSums]) -> Array:
+def _has_variances_left(data: tuple[Span, Array], state: tuple[Array, VarianceSums]) -> Array:
     span, _ = data
     position, _ = state
     return position < span.stop
 
 
 def _add_variances(
-    data: tuple[_Span, Array], state: tuple[Array, VarianceSums]
+    data: tuple[Span, Array], state: tuple[Array, VarianceSums]
 ) -> tuple[Array, VarianceSums]:
     span, coefficients = data
     position, sums = state
     problem = span.problem
-    rows, weight = _block(span, position)
+    rows, weight = block_of(span, position)
     return position + BLOCK, VarianceSums(
         products=_add_rows(sums.products, problem, rows, weight),
         particles=sums.particles + dot(weight, blend_errors(problem, rows, coefficients) ** 2),
@@ -102,7 +104,7 @@ def add_variances(
     problem: Problem, sums: VarianceSums, coefficients: Array, start: Array
 ) -> VarianceSums:
     """Adds the variance stage from position `start` on, for particles with these coefficients."""
-    span = _Span(problem, problem.constants.variance_weight, problem.stages.split)
+    span = Span(problem, problem.constants.variance_weight, problem.stages.split)
     squares = len(sums.particles) + len(sums.rivals)
     work = BLOCK * (row_work(problem) + coefficients.size + squares * ELEMENT_WORK)
     data = (span, coefficients)

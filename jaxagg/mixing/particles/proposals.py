@@ -91,9 +91,12 @@ def _coordinate(points: Points, column: Array) -> Array:
 
 
 def propose(
-    chances: Chances, points: Points, count: Array, candidates: int, resolution: Array
+    chances: Chances, points: Points, count: Array, candidates: int, reach: Array
 ) -> Proposal:
-    """A proposal for each of the points, which have `count` non-zeros."""
+    """A proposal for each of the points, which have `count` non-zeros.
+
+    A `delta` is at most the point's `reach`, unless it empties a coordinate.
+    """
     i = _pick(chances, 0, points, count, candidates)
     j = _pick(chances, 1, points, count, candidates)
     i, j = lax.optimization_barrier((i, j))  # Or XLA would pick them again for every use.
@@ -105,7 +108,7 @@ def propose(
     along = (along * (i != j)).astype(points.z.dtype)
 
     uniform = 2 * chances.fine[2]
-    delta = jnp.where(uniform < 1, -1, 1) * _log_uniform(uniform % 1, resolution)
+    delta = jnp.where(uniform < 1, -1, 1) * _log_uniform(uniform % 1, reach)
     delta = jnp.where(chances.coarse[3] < 2 * TO_ZERO, -along * old_j, delta)
     delta = jnp.where(chances.coarse[3] < TO_ZERO, -old_i, delta)
     new_i = old_i + delta
@@ -119,7 +122,7 @@ def _pick_chance(fresh: Array, value: Array, count: Array) -> Array:
     return jnp.where(count > 0, either, fresh).astype(value.dtype)
 
 
-def proposal_chance(proposal: Proposal, count: Array, fresh: Array, resolution: Array) -> Array:
+def proposal_chance(proposal: Proposal, count: Array, fresh: Array, reach: Array) -> Array:
     """The chance of this proposal from a point with `count` non-zeros, given its `along`."""
     first = _pick_chance(fresh[proposal.i], proposal.old_i, count)
     second = _pick_chance(fresh[proposal.j], proposal.old_j, count)
@@ -127,5 +130,5 @@ def proposal_chance(proposal: Proposal, count: Array, fresh: Array, resolution: 
     empties_i = delta == -proposal.old_i
     empties_j = delta == -proposal.along * proposal.old_j
     emptying = TO_ZERO * (empties_i.astype(delta.dtype) + empties_j)
-    free = (0.5 - TO_ZERO) * _log_uniform_chance(jnp.abs(delta), resolution)
+    free = (0.5 - TO_ZERO) * _log_uniform_chance(jnp.abs(delta), reach)
     return first * second * (emptying + free)

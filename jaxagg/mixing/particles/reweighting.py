@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxagg._numerics import dot
 from jaxagg.mixing.particles.chunks import ELEMENT_WORK, repeat
-from jaxagg.mixing.particles.problem import Problem, blend_errors, by_island
+from jaxagg.mixing.particles.problem import Problem, blend_errors, by_island, log_likelihoods
 from jaxagg.mixing.particles.resampling import evenness
 
 BLOCK = 16  # Rows per step.
@@ -25,7 +25,7 @@ class Posterior(NamedTuple):
     position: Array  # Of the next row, in the order of rows.
     left: Array  # The share of that row's likelihood that is still to be applied.
     log_weights: Array  # (islands, particles of an island)
-    rival_log_weights: Array  # (rivals,)
+    rival_log_weights: Array  # (densities * rivals,)
 
 
 class Sweep(NamedTuple):
@@ -35,7 +35,7 @@ class Sweep(NamedTuple):
     powers: Array  # By position: the power of each row's likelihood that was applied.
     squares: Array  # (particles,): squared errors, summed with those powers over all sweeps.
     credit: Array  # (islands, particles of an island): posterior probabilities, summed over rows.
-    rival_credit: Array  # (islands, rivals), likewise.
+    rival_credit: Array  # (islands, densities * rivals), likewise.
     is_uneven: Array
 
 
@@ -44,16 +44,10 @@ class Course(NamedTuple):
 
     coefficients: Array  # The particles' `error_coefficients`.
     variances: Array  # (particles,)
+    density: Array  # (particles,): which of the densities each one holds to.
     rival_variances: Array  # (rivals,)
     until: Array  # The position at which the sweep ends even if the weights are even.
     may_stop_early: Array
-
-
-def _log_likelihood(errors: Array, variance: Array, floor: Array) -> Array:
-    """The Gaussian log density, up to a constant."""
-    variance = jnp.maximum(variance, floor)
-    wildest = jnp.finfo(errors.dtype).max ** 0.5
-    return -(jnp.log(variance) + jnp.minimum(errors**2 / variance, wildest)) / 2
 
 
 def _bearable_fraction(log_weights: Array, log_likelihood: Array) -> Array:
@@ -91,9 +85,12 @@ def _apply_block(data: tuple[Problem, Course], sweep: Sweep) -> Sweep:
 
     # The log weights after each row of the block, if all were applied whole.
     errors = blend_errors(problem, rows, course.coefficients)
-    floor = problem.constants.variance_floor
-    terms = _log_likelihood(errors, course.variances, floor)
-    rival_terms = _log_likelihood(problem.rivals.errors[rows], course.rival_variances, floor)
+    terms = lax.select_n(
+        jnp.broadcast_to(course.density, errors.shape),
+        *log_likelihoods(problem, errors, course.variances),
+    )
+    rival_errors = problem.rivals.errors[rows]
+    rival_terms = jnp.hstack(log_likelihoods(problem, rival_errors, course.rival_variances))
     running_sum = jnp.tri(BLOCK, dtype=power.dtype) * power
     logits = posterior.log_weights + by_island(dot(running_sum, terms))
     rival_logits = posterior.rival_log_weights + dot(running_sum, rival_terms)
@@ -110,7 +107,8 @@ def _apply_block(data: tuple[Problem, Course], sweep: Sweep) -> Sweep:
 
     log_weights = before_last + fraction * last_term
     level = log_weights.max()
-    credit, rival_credit = _credits(logits, rival_logits, weight * (place < whole_rows))
+    is_averaged = (place < whole_rows) & (positions >= problem.likelihood.first_averaged(stages))
+    credit, rival_credit = _credits(logits, rival_logits, weight * is_averaged)
     return Sweep(
         posterior=Posterior(
             position=posterior.position + whole_rows.astype(jnp.int32),
@@ -134,7 +132,8 @@ def _goes_on(data: tuple[Problem, Course], sweep: Sweep) -> Array:
 def row_work(problem: Problem, particles: int) -> int:
     """What applying one row costs."""
     candidates = problem.errors.shape[1]
-    return particles * candidates + (particles + len(problem.rivals.log_prior)) * ELEMENT_WORK
+    terms = (particles + len(problem.rivals.log_prior)) * len(problem.likelihood.densities)
+    return particles * candidates + terms * ELEMENT_WORK
 
 
 def reweight(problem: Problem, course: Course, sweep: Sweep) -> Sweep:

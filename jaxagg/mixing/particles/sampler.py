@@ -1,5 +1,6 @@
 """The sampler: `init`, then a `step` of reweighting, resampling and moving until the rows end."""
 
+import math
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +11,9 @@ from jax import Array
 
 from jaxagg._numerics import contract, dot
 from jaxagg.mixing.arm import Stages
+from jaxagg.mixing.likelihood import Likelihood
 from jaxagg.mixing.particles import chunks, moves, products, reweighting
+from jaxagg.mixing.particles.history import history_of
 from jaxagg.mixing.particles.moves import Particles, Plan, Target
 from jaxagg.mixing.particles.prior import Points, Prior, classes, draw
 from jaxagg.mixing.particles.problem import (
@@ -47,7 +50,7 @@ class Totals(NamedTuple):
     """Each island's posterior means, summed over the rows so far."""
 
     coefficients: Array  # (islands, candidates)
-    rivals: Array  # (islands, rivals)
+    rivals: Array  # (islands, densities * rivals)
     parts: Array  # (islands, parts)
 
 
@@ -68,6 +71,7 @@ class State(NamedTuple):
     posterior: Posterior
     mixed_products: Products
     mixed_rows: Array  # The weight of the rows mixed so far.
+    powers: Array  # That weight, by position in the order of rows.
     totals: Totals
     number: Array  # Of the next step, from 1.
 
@@ -86,25 +90,32 @@ def _start(key: Array, problem: Problem, steps: Array, particles: int) -> _Start
     prior = problem.prior
     candidates = problem.errors.shape[1]
     rivals = len(problem.rivals.log_prior)
+    densities = len(problem.likelihood.densities)
     zeros = partial(jnp.zeros, dtype=problem.y.dtype)
     key = jax.random.fold_in(key, steps)
     points = draw(jax.random.fold_in(key, 0), prior, particles)
     log_weight = jnp.log(prior.masses.sum() / (particles // ISLANDS))
     no_products = Products(zeros((candidates, candidates)), zeros(candidates))
+    density = jnp.arange(particles, dtype=jnp.int32) % densities
+    widths = (candidates, densities * rivals, len(prior.parts))
     state = State(
-        particles=Particles(points, squares=zeros((2, particles))),
+        particles=Particles(points, zeros((2, particles)), density),
         posterior=Posterior(
-            position=jnp.asarray(problem.stages.split, jnp.int32),
+            position=jnp.asarray(problem.likelihood.first_scored(problem.stages), jnp.int32),
             left=jnp.ones((), problem.y.dtype),
             log_weights=by_island(jnp.full(particles, log_weight)),
-            rival_log_weights=problem.rivals.log_prior,
+            rival_log_weights=jnp.tile(problem.rivals.log_prior, densities) - math.log(densities),
         ),
         mixed_products=no_products,
         mixed_rows=zeros(()),
-        totals=Totals(*(zeros((ISLANDS, n)) for n in (candidates, rivals, len(prior.parts)))),
+        powers=jnp.zeros_like(problem.y),
+        totals=Totals(*(zeros((ISLANDS, width)) for width in widths)),
         number=jnp.int32(1),
     )
-    sums = VarianceSums(no_products, zeros(particles), zeros(rivals))
+    known_variance = float(problem.likelihood.is_standardised)  # No rows will then add to it.
+    sums = VarianceSums(
+        no_products, zeros(particles) + known_variance, zeros(rivals) + known_variance
+    )
     return _Start(key, state, error_coefficients(problem, points), sums, jnp.int32(0))
 
 
@@ -114,9 +125,11 @@ def _with_variances(particles: Particles, variances: Array) -> Particles:
 
 
 def init(key: Array, problem: Problem, steps: Array, particles: int) -> tuple[Run, State]:
-    """Draws the particles, and estimates every variance from the first stage of rows."""
+    """Draws the particles, and estimates unknown variances from the first stage of rows."""
     start = _start(key, problem, steps, particles)
-    sums = products.add_variances(problem, start.sums, start.coefficients, start.position)
+    sums = start.sums
+    if not problem.likelihood.is_standardised:
+        sums = products.add_variances(problem, sums, start.coefficients, start.position)
     run = Run(problem, start.key, steps, sums.products, sums.rivals)
     state = start.state._replace(particles=_with_variances(start.state.particles, sums.particles))
     return run, state
@@ -125,11 +138,12 @@ def init(key: Array, problem: Problem, steps: Array, particles: int) -> tuple[Ru
 @partial(jax.jit, inline=True)
 def _begin_sweep(run: Run, state: State) -> tuple[Course, Sweep]:
     stages = run.problem.stages
-    longest = (stages.stop - stages.split) // LEAST_MOVES + 1
+    longest = (stages.stop - run.problem.likelihood.first_scored(stages)) // LEAST_MOVES + 1
     variances, squares = state.particles.squares
     course = Course(
         coefficients=error_coefficients(run.problem, state.particles.points),
         variances=variances,
+        density=state.particles.density,
         rival_variances=run.rival_variances,
         until=jnp.minimum(state.posterior.position + longest, stages.stop),
         may_stop_early=state.number < MOST_MOVES,
@@ -166,11 +180,12 @@ def _end_sweep(run: Run, state: State, course: Course, sweep: Sweep) -> tuple[St
     points = state.particles.points
     resample_key, move_key = jax.random.split(jax.random.fold_in(run.key, state.number))
     parents, log_weights = resample(resample_key, sweep.posterior.log_weights)
-    weighted = Particles(points, jnp.stack([course.variances, sweep.squares]))
+    weighted = Particles(points, jnp.stack([course.variances, sweep.squares]), course.density)
     state = state._replace(
-        particles=jax.tree.map(lambda leaf: leaf[:, parents], weighted),
+        particles=jax.tree.map(lambda leaf: leaf[..., parents], weighted),
         posterior=sweep.posterior._replace(log_weights=log_weights),
         mixed_rows=state.mixed_rows + sweep.powers.sum(),
+        powers=state.powers + sweep.powers,
         totals=_add_credit(state.totals, problem.prior, points, course, sweep),
         number=state.number + 1,
     )
@@ -178,7 +193,7 @@ def _end_sweep(run: Run, state: State, course: Course, sweep: Sweep) -> tuple[St
     return state, plan, sweep.posterior.position + 1
 
 
-def _target(run: Run, state: State) -> Target:
+def _target(run: Run, state: State, stop: Array) -> Target:
     return Target(
         variance_products=run.variance_products,
         mixed_products=state.mixed_products,
@@ -186,6 +201,8 @@ def _target(run: Run, state: State) -> Target:
         variance_floor=run.problem.constants.variance_floor,
         log_prior=run.problem.constants.log_prior,
         resolution=run.problem.prior.resolution,
+        balls=run.problem.prior.balls,
+        history=history_of(run.problem, state.powers, stop),
     )
 
 
@@ -197,7 +214,8 @@ def step(run: Run, state: State) -> State:
     state, plan, stop = _end_sweep(run, state, course, sweep)
     mixed = products.add_products(run.problem, state.mixed_products, sweep.powers, start, stop)
     state = state._replace(mixed_products=mixed)
-    return state._replace(particles=moves.move(_target(run, state), plan, state.particles))
+    target = _target(run, state, stop)
+    return state._replace(particles=moves.move(target, plan, state.particles))
 
 
 @partial(jax.jit, inline=True)
@@ -211,7 +229,8 @@ def _finish(run: Run, state: State) -> State:
     points = state.particles.points
     most_rows = len(problem.y) // LEAST_MOVES + products.BLOCK
     row_work = products.row_work(problem) + reweighting.row_work(problem, points.z.shape[1])
-    work = most_rows * row_work + MOST_STEPS * moves.step_work(points)
+    step_work = moves.step_work(_target(run, state, state.posterior.position), points)
+    work = most_rows * row_work + MOST_STEPS * step_work
     if work > 2 * chunks.CHUNK_WORK:  # Twice, since few steps come near this bound.
         return chunks.repeat_long_steps(_has_rows_left, step, run, state)
     return chunks.repeat(_has_rows_left, step, run, state, work)
@@ -247,6 +266,8 @@ class _Request:
 
 @partial(jax.jit, inline=True)
 def _conclude(request: _Request, totals: Totals, steps: Array) -> _Attempt:
+    densities = len(request.problem.likelihood.densities)
+    totals = totals._replace(rivals=sum(jnp.split(totals.rivals, densities, axis=1)))
     mass = totals.parts.sum(axis=1) + totals.rivals.sum(axis=1)
     islands = Totals(*(total / mass[:, None] for total in totals))
     error = _monte_carlo_error(request.problem, islands)
@@ -271,7 +292,7 @@ def _is_wanting(request: _Request, attempt: _Attempt) -> Array:
 
 @partial(jax.jit, inline=True)
 def _before_any_attempt(
-    errors: Array, y: Array, stages: Stages, prior: Prior, rivals: Rivals
+    errors: Array, y: Array, stages: Stages, prior: Prior, rivals: Rivals, likelihood: Likelihood
 ) -> tuple[Constants, _Attempt]:
     zeros = partial(jnp.zeros, dtype=y.dtype)
     blank = Mixture(
@@ -281,7 +302,7 @@ def _before_any_attempt(
         error=zeros(()),
     )
     attempt = _Attempt(blank, jnp.int32(FIRST_STEPS), is_wanting=jnp.array(True))
-    return derive_constants(y, stages, prior), attempt
+    return derive_constants(y, stages, prior, likelihood), attempt
 
 
 def sample_mixture(
@@ -293,8 +314,9 @@ def sample_mixture(
     rivals: Rivals | None,
     tolerance: Array | float,
     particles: int,
+    likelihood: Likelihood = Likelihood(),
 ) -> Mixture:
-    """Gaussian ARM over a lattice of combinations of `errors + y[:, None]`, and any rivals.
+    """ARM over a lattice of combinations of `errors + y[:, None]`, and any rivals.
 
     Given tracers it is pure. Given concrete arrays it compiles its own pieces and runs them in
     short chunks, so that it can be interrupted: do not wrap it in `jit` for an eager call.
@@ -308,13 +330,14 @@ def sample_mixture(
         rivals: further candidates, or None.
         tolerance: while the error is above this, it starts again with more Metropolis steps.
         particles: a multiple of `ISLANDS`.
+        likelihood: how the rows are scored.
     """
     if particles < 8 * ISLANDS or particles % ISLANDS:
         raise ValueError(f"particles must be a multiple of {ISLANDS}, from 32, not {particles}.")
     if rivals is None:
         rivals = no_rivals(y)
-    constants, attempt = _before_any_attempt(errors, y, stages, prior, rivals)
-    problem = Problem(errors, y, stages, prior, rivals, constants)
+    constants, attempt = _before_any_attempt(errors, y, stages, prior, rivals, likelihood)
+    problem = Problem(errors, y, stages, prior, rivals, likelihood, constants)
     request = _Request(key, problem, tolerance, particles)
     request, attempt = chunks.place_beside(attempt.next_steps, (request, attempt))
     return chunks.repeat_long_steps(_is_wanting, _try_again, request, attempt).mixture
