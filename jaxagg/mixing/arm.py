@@ -27,6 +27,10 @@ class Stages(NamedTuple):
     stop: Tensor
     weight: Tensor  # Of each row, before ordering. A likelihood is raised to this power.
 
+    def variance_weights(self) -> Array:
+        """By position in the order: the weight of each row that estimates variances, and else 0."""
+        return jnp.where(jnp.arange(len(self.order)) < self.split, self.weight[self.order], 0)
+
 
 def in_order(y: Array, split: int | None = None) -> Stages:
     """Every row as given, with the first half (or `split` rows) for the variances."""
@@ -93,7 +97,7 @@ def _column_sigma(errors: Array, stages: Stages, floor: Array) -> Array:
 
 def net_sigma(features: Array, coefficients: Array, stages: Stages, floor: Array) -> Array:
     """Step 3 of ARM, for the errors `features @ coefficients`, which are never built."""
-    weight = stages.weight[stages.order] * (jnp.arange(len(features)) < stages.split)
+    weight = stages.variance_weights()
     # A triangular factor keeps the digits that a Gram matrix would lose to cancellation.
     factor = jnp.linalg.qr(features[stages.order] * jnp.sqrt(weight)[:, None], mode="r")
     return _floored_root((dot(factor, coefficients) ** 2).sum(axis=0) / weight.sum(), floor)

@@ -18,10 +18,9 @@ class Likelihood:
     Attributes:
         densities: the candidates for h, which are equally likely (section 5).
         is_standardised: whether each row was divided by its known sigma. Every point then has
-            sigma 1, and no rows are spent on estimating it.
-        burns_in: whether the first stage of rows is scored too, though its posteriors are left out
-            of the average. Otherwise the average begins at the prior, and so is pulled to 0 for
-            as many rows as it takes to find a distant truth.
+            sigma 1.
+        burns_in: whether the prior is first updated by the variance stage. Otherwise the average
+            of posteriors is pulled to 0 for as many rows as it takes to find a distant truth.
     """
 
     densities: tuple[Density, ...] = (Gaussian(),)
@@ -38,14 +37,8 @@ class Likelihood:
         """Whether sums of squares decide it."""
         return self.densities == (Gaussian(),)
 
-    def first_scored(self, stages: Stages) -> Tensor | int:
-        """The position of the first row that updates the posterior."""
-        if self.is_standardised or self.burns_in:
+    def first_mixed(self, stages: Stages) -> Tensor | int:
+        """The position of the first row whose posterior is averaged."""
+        if self.is_standardised and not self.burns_in:
             return 0
         return stages.split
-
-    def first_averaged(self, stages: Stages) -> Tensor | int:
-        """The position of the first row whose posterior is averaged."""
-        if self.burns_in:
-            return stages.split
-        return self.first_scored(stages)

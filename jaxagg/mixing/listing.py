@@ -48,7 +48,7 @@ def _init(
     else:
         sigma = net_sigma(features, coefficients, stages, variance_floor(y.var()))
     log_prior = jnp.tile(log_prior, len(likelihood.densities))
-    first = jnp.asarray(likelihood.first_scored(stages), jnp.int32)
+    first = jnp.asarray(likelihood.first_mixed(stages), jnp.int32)
     start = _Progress(first, log_prior, jnp.zeros_like(log_prior))
     return _Net(features, coefficients, sigma, stages, likelihood), start
 

@@ -1,7 +1,7 @@
 """ARM over a lattice too large to list, by sequential Monte Carlo.
 
-Particles are drawn from a `prior`. `reweighting` applies the rows' likelihoods to them one after
-another. Whenever their weights grow uneven, `resampling` evens them and `moves` spreads them out
+Particles are drawn from a `prior`. After any `burn_in`, `reweighting` applies the rows' likelihoods
+in turn. Whenever the weights grow uneven, `resampling` evens them and `moves` spreads the particles
 again, reading the rows through their `products` if errors are Gaussian, and else their whole
 `history`. `sampler` joins these steps. The particles form independent islands, whose disagreement
 is the Monte Carlo error.

@@ -18,8 +18,9 @@ from jax import Array
 
 from jaxagg.mixing.particles.chunks import ELEMENT_WORK, repeat
 from jaxagg.mixing.particles.history import History
-from jaxagg.mixing.particles.prior import Balls, Points, classes
-from jaxagg.mixing.particles.products import Products
+from jaxagg.mixing.particles.prior import Points, classes
+from jaxagg.mixing.particles.problem import Problem, gaussian_log_likelihood, noise_variance
+from jaxagg.mixing.particles.products import Products, Span
 from jaxagg.mixing.particles.proposals import Proposal, draw_chances, proposal_chance, propose
 from jaxagg.mixing.particles.reweighting import row_work
 
@@ -35,14 +36,12 @@ class Particles(NamedTuple):
 class Target(NamedTuple):
     """The posterior that the steps preserve."""
 
+    problem: Problem
     variance_products: Products
     mixed_products: Products
     mixed_rows: Array  # n
-    variance_floor: Array
-    log_prior: Array  # (last, count)
-    resolution: Array
-    balls: Balls
-    history: History | None  # None under Gaussian errors.
+    powers: Array  # What n is the sum of, by position in the order of rows.
+    stop: Array  # The position from which those are 0.
 
 
 class Plan(NamedTuple):
@@ -72,13 +71,15 @@ class Chain(NamedTuple):
 
 def _log_density(target: Target, place: _Place, points: Points, squares: Array) -> Array:
     """(densities, particles): the log posterior of each point with each density of errors."""
+    problem = target.problem
     count = jnp.minimum(place.non_zeros, len(points.z))
-    log_prior = target.log_prior[place.last, count] + target.balls.log_dilutions[place.ball, count]
-    if target.history is not None:
-        return log_prior + target.history.log_likelihood(points, squares[0])
-    variance = jnp.maximum(squares[0], target.variance_floor)
-    deviance = target.mixed_rows * jnp.log(variance) + jnp.maximum(squares[1], 0) / variance
-    return (log_prior - deviance / 2)[None]
+    log_prior = problem.constants.log_prior[place.last, count]
+    log_prior += problem.prior.balls.log_dilutions[place.ball, count]
+    if problem.likelihood.is_gaussian:
+        variance = noise_variance(problem, squares[0])
+        return log_prior + gaussian_log_likelihood(target.mixed_rows, squares[1], variance)[None]
+    history = History(Span(problem, target.powers, target.stop))
+    return log_prior + history.log_likelihood(points, squares[0])
 
 
 def _over_densities(log_density: Array) -> Array:
@@ -157,7 +158,8 @@ def _go(
 def init(target: Target, particles: Particles) -> Chain:
     """A chain that starts at these particles."""
     points = particles.points
-    place = _Place(*classes(points), target.balls.least_holding(jnp.abs(points.z).sum(axis=0)))
+    ball = target.problem.prior.balls.least_holding(jnp.abs(points.z).sum(axis=0))
+    place = _Place(*classes(points), ball)
     log_density = _log_density(target, place, points, particles.squares)
     return Chain(particles, log_density, place, steps=jnp.int32(0))
 
@@ -167,8 +169,9 @@ def step(data: tuple[Target, Plan], chain: Chain) -> Chain:
     target, plan = data
     points, squares, density = chain.particles
     candidates = len(plan.fresh)
-    resolution = target.resolution
-    limits = target.balls.limits
+    resolution = target.problem.prior.resolution
+    balls = target.problem.prior.balls
+    limits = balls.limits
     here = chain.place
     chances = draw_chances(jax.random.fold_in(plan.key, chain.steps), points, candidates)
     proposal = propose(chances, points, here.non_zeros, candidates, limits[here.ball])
@@ -179,7 +182,7 @@ def step(data: tuple[Target, Plan], chain: Chain) -> Chain:
         for products in (target.variance_products, target.mixed_products)
     ]
     new_squares = squares + jnp.stack(changes)
-    ball = target.balls.least_holding(destination.norm)
+    ball = balls.least_holding(destination.norm)
     there = _Place(destination.last, destination.non_zeros, ball)
     proposed = _go(points, proposal, destination, accept=True)
     log_density = _log_density(target, there, proposed, new_squares)
@@ -215,19 +218,18 @@ def _has_steps_left(data: tuple[Target, Plan], chain: Chain) -> Array:
     return chain.steps < plan.steps
 
 
-def step_work(target: Target, points: Points) -> int:
+def step_work(problem: Problem, points: Points) -> int:
     """What one step costs. A proposal takes about as long as eight slots do."""
     slots, particles = points.z.shape
     work = particles * (slots + 8) * ELEMENT_WORK
-    if target.history is None:
+    if problem.likelihood.is_gaussian:
         return work
-    problem = target.history.span.problem
     return work + len(problem.y) * row_work(problem, particles)
 
 
 def move(target: Target, plan: Plan, particles: Particles) -> Particles:
     """The particles after all the planned steps."""
-    work = step_work(target, particles.points)
+    work = step_work(target.problem, particles.points)
     chain = repeat(_has_steps_left, step, (target, plan), init(target, particles), work)
     if len(chain.log_density) == 1:
         return chain.particles

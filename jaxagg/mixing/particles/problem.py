@@ -50,14 +50,12 @@ def no_rivals(y: Array) -> Rivals:
     return Rivals(*jax.device_put((np.zeros((len(y), 0), y.dtype), np.zeros(0, y.dtype))))
 
 
-def derive_constants(y: Array, stages: Stages, prior: Prior, likelihood: Likelihood) -> Constants:
+def derive_constants(y: Array, stages: Stages, prior: Prior) -> Constants:
     """The constants of the problem that has these parts."""
-    weight = jnp.where(jnp.arange(len(y)) < stages.split, stages.weight[stages.order], 0)
+    weight = stages.variance_weights()
     weight /= weight.sum()
     ordered = y[stages.order]
     variance = dot(weight, (ordered - dot(weight, ordered)) ** 2)
-    if likelihood.is_standardised:
-        variance = jnp.zeros_like(variance)  # Nothing is estimated, so nothing needs a floor.
     limits = jnp.finfo(y.dtype)
     return Constants(
         variance_weight=weight,
@@ -91,8 +89,20 @@ def blend_errors(problem: Problem, rows: Array, coefficients: Array) -> Array:
     return contract(features, coefficients, 1, 1)
 
 
-def log_likelihoods(problem: Problem, errors: Array, variances: Array) -> list[Array]:
+def noise_variance(problem: Problem, mean_squares: Array) -> Array:
+    """sigma^2 for blends that have these mean squared errors in the variance stage."""
+    if problem.likelihood.is_standardised:
+        return jnp.ones_like(mean_squares)
+    return jnp.maximum(mean_squares, problem.constants.variance_floor)
+
+
+def log_likelihoods(problem: Problem, errors: Array, mean_squares: Array) -> list[Array]:
     """log(h(residual / sigma) / sigma) of (rows, blends) errors, for each density h."""
-    sigma = jnp.sqrt(jnp.maximum(variances, problem.constants.variance_floor))
+    sigma = jnp.sqrt(noise_variance(problem, mean_squares))
     terms = log_densities(problem.likelihood.densities, errors * (-1 / sigma))
     return [term - jnp.log(sigma) for term in terms]
+
+
+def gaussian_log_likelihood(rows: Array, squares: Array, variance: Array) -> Array:
+    """The sum of Gaussian `log_likelihoods` over rows whose squared errors add to `squares`."""
+    return -(rows * jnp.log(2 * np.pi * variance) + jnp.maximum(squares, 0) / variance) / 2

@@ -24,6 +24,7 @@ class Posterior(NamedTuple):
 
     position: Array  # Of the next row, in the order of rows.
     left: Array  # The share of that row's likelihood that is still to be applied.
+    unburned: Array  # Likewise, of the variance stage's likelihood.
     log_weights: Array  # (islands, particles of an island)
     rival_log_weights: Array  # (densities * rivals,)
 
@@ -43,14 +44,14 @@ class Course(NamedTuple):
     """What stays fixed during a sweep."""
 
     coefficients: Array  # The particles' `error_coefficients`.
-    variances: Array  # (particles,)
+    mean_squares: Array  # (particles,), in the variance stage.
     density: Array  # (particles,): which of the densities each one holds to.
-    rival_variances: Array  # (rivals,)
+    rival_mean_squares: Array  # (rivals,)
     until: Array  # The position at which the sweep ends even if the weights are even.
     may_stop_early: Array
 
 
-def _bearable_fraction(log_weights: Array, log_likelihood: Array) -> Array:
+def bearable_fraction(log_weights: Array, log_likelihood: Array) -> Array:
     """The largest of a ladder of powers of the likelihood that leaves the weights even."""
     rungs = jnp.arange(1, BLOCK + 1, dtype=log_weights.dtype)
     fractions = jnp.exp2(-(rungs**1.25))
@@ -87,10 +88,10 @@ def _apply_block(data: tuple[Problem, Course], sweep: Sweep) -> Sweep:
     errors = blend_errors(problem, rows, course.coefficients)
     terms = lax.select_n(
         jnp.broadcast_to(course.density, errors.shape),
-        *log_likelihoods(problem, errors, course.variances),
+        *log_likelihoods(problem, errors, course.mean_squares),
     )
     rival_errors = problem.rivals.errors[rows]
-    rival_terms = jnp.hstack(log_likelihoods(problem, rival_errors, course.rival_variances))
+    rival_terms = jnp.hstack(log_likelihoods(problem, rival_errors, course.rival_mean_squares))
     running_sum = jnp.tri(BLOCK, dtype=power.dtype) * power
     logits = posterior.log_weights + by_island(dot(running_sum, terms))
     rival_logits = posterior.rival_log_weights + dot(running_sum, rival_terms)
@@ -101,16 +102,15 @@ def _apply_block(data: tuple[Problem, Course], sweep: Sweep) -> Sweep:
     last = jnp.minimum(whole_rows, BLOCK - 1)
     before_last = jnp.where(last > 0, logits[last - 1], posterior.log_weights)
     last_term = by_island(power[last] * terms[last])
-    fraction = jnp.where(is_uneven, _bearable_fraction(before_last, last_term), 1)
+    fraction = jnp.where(is_uneven, bearable_fraction(before_last, last_term), 1)
     applied = power * jnp.where(place == last, fraction, place < last)
     left_of_last = (1 - fraction) * jnp.where(last == 0, posterior.left, 1)
 
     log_weights = before_last + fraction * last_term
     level = log_weights.max()
-    is_averaged = (place < whole_rows) & (positions >= problem.likelihood.first_averaged(stages))
-    credit, rival_credit = _credits(logits, rival_logits, weight * is_averaged)
+    credit, rival_credit = _credits(logits, rival_logits, weight * (place < whole_rows))
     return Sweep(
-        posterior=Posterior(
+        posterior=posterior._replace(
             position=posterior.position + whole_rows.astype(jnp.int32),
             left=jnp.where(is_uneven, left_of_last, 1),
             log_weights=log_weights - level,
@@ -138,5 +138,5 @@ def row_work(problem: Problem, particles: int) -> int:
 
 def reweight(problem: Problem, course: Course, sweep: Sweep) -> Sweep:
     """Applies rows until the weights are uneven, or the course ends."""
-    work = BLOCK * row_work(problem, len(course.variances))
+    work = BLOCK * row_work(problem, len(course.mean_squares))
     return repeat(_goes_on, _apply_block, (problem, course), sweep, work)

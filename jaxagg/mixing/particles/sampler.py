@@ -12,8 +12,7 @@ from jax import Array
 from jaxagg._numerics import contract, dot
 from jaxagg.mixing.arm import Stages
 from jaxagg.mixing.likelihood import Likelihood
-from jaxagg.mixing.particles import chunks, moves, products, reweighting
-from jaxagg.mixing.particles.history import history_of
+from jaxagg.mixing.particles import burn_in, chunks, moves, products, reweighting
 from jaxagg.mixing.particles.moves import Particles, Plan, Target
 from jaxagg.mixing.particles.prior import Points, Prior, classes, draw
 from jaxagg.mixing.particles.problem import (
@@ -101,8 +100,9 @@ def _start(key: Array, problem: Problem, steps: Array, particles: int) -> _Start
     state = State(
         particles=Particles(points, zeros((2, particles)), density),
         posterior=Posterior(
-            position=jnp.asarray(problem.likelihood.first_scored(problem.stages), jnp.int32),
+            position=jnp.asarray(problem.likelihood.first_mixed(problem.stages), jnp.int32),
             left=jnp.ones((), problem.y.dtype),
+            unburned=jnp.asarray(problem.likelihood.burns_in, problem.y.dtype),
             log_weights=by_island(jnp.full(particles, log_weight)),
             rival_log_weights=jnp.tile(problem.rivals.log_prior, densities) - math.log(densities),
         ),
@@ -112,39 +112,40 @@ def _start(key: Array, problem: Problem, steps: Array, particles: int) -> _Start
         totals=Totals(*(zeros((ISLANDS, width)) for width in widths)),
         number=jnp.int32(1),
     )
-    known_variance = float(problem.likelihood.is_standardised)  # No rows will then add to it.
-    sums = VarianceSums(
-        no_products, zeros(particles) + known_variance, zeros(rivals) + known_variance
-    )
+    sums = VarianceSums(no_products, zeros(particles), zeros(rivals))
     return _Start(key, state, error_coefficients(problem, points), sums, jnp.int32(0))
 
 
 @partial(jax.jit, inline=True)
-def _with_variances(particles: Particles, variances: Array) -> Particles:
-    return particles._replace(squares=particles.squares.at[0].set(variances))
+def _with_variances(problem: Problem, state: State, sums: VarianceSums) -> State:
+    squares = state.particles.squares.at[0].set(sums.particles)
+    rivals = state.posterior.rival_log_weights
+    if problem.likelihood.burns_in:
+        rivals += burn_in.rival_log_likelihood(problem, sums.rivals)
+    return state._replace(
+        particles=state.particles._replace(squares=squares),
+        posterior=state.posterior._replace(rival_log_weights=rivals),
+    )
 
 
 def init(key: Array, problem: Problem, steps: Array, particles: int) -> tuple[Run, State]:
-    """Draws the particles, and estimates unknown variances from the first stage of rows."""
+    """Draws the particles, and estimates every variance from the first stage of rows."""
     start = _start(key, problem, steps, particles)
-    sums = start.sums
-    if not problem.likelihood.is_standardised:
-        sums = products.add_variances(problem, sums, start.coefficients, start.position)
+    sums = products.add_variances(problem, start.sums, start.coefficients, start.position)
     run = Run(problem, start.key, steps, sums.products, sums.rivals)
-    state = start.state._replace(particles=_with_variances(start.state.particles, sums.particles))
-    return run, state
+    return run, _with_variances(problem, start.state, sums)
 
 
 @partial(jax.jit, inline=True)
 def _begin_sweep(run: Run, state: State) -> tuple[Course, Sweep]:
     stages = run.problem.stages
-    longest = (stages.stop - run.problem.likelihood.first_scored(stages)) // LEAST_MOVES + 1
+    longest = (stages.stop - run.problem.likelihood.first_mixed(stages)) // LEAST_MOVES + 1
     variances, squares = state.particles.squares
     course = Course(
         coefficients=error_coefficients(run.problem, state.particles.points),
-        variances=variances,
+        mean_squares=variances,
         density=state.particles.density,
-        rival_variances=run.rival_variances,
+        rival_mean_squares=run.rival_variances,
         until=jnp.minimum(state.posterior.position + longest, stages.stop),
         may_stop_early=state.number < MOST_MOVES,
     )
@@ -156,6 +157,8 @@ def _begin_sweep(run: Run, state: State) -> tuple[Course, Sweep]:
         rival_credit=state.totals.rivals,
         is_uneven=jnp.array(False),
     )
+    if run.problem.likelihood.burns_in:
+        sweep = burn_in.temper(run.problem, state.particles.points, course, sweep)
     return course, sweep
 
 
@@ -180,8 +183,13 @@ def _end_sweep(run: Run, state: State, course: Course, sweep: Sweep) -> tuple[St
     points = state.particles.points
     resample_key, move_key = jax.random.split(jax.random.fold_in(run.key, state.number))
     parents, log_weights = resample(resample_key, sweep.posterior.log_weights)
-    weighted = Particles(points, jnp.stack([course.variances, sweep.squares]), course.density)
+    weighted = Particles(points, jnp.stack([course.mean_squares, sweep.squares]), course.density)
+    burned_share = state.posterior.unburned - sweep.posterior.unburned
+    burned = burned_share * problem.stages.variance_weights().sum()
     state = state._replace(
+        mixed_products=jax.tree.map(
+            lambda mixed, mean: mixed + burned * mean, state.mixed_products, run.variance_products
+        ),
         particles=jax.tree.map(lambda leaf: leaf[..., parents], weighted),
         posterior=sweep.posterior._replace(log_weights=log_weights),
         mixed_rows=state.mixed_rows + sweep.powers.sum(),
@@ -193,19 +201,6 @@ def _end_sweep(run: Run, state: State, course: Course, sweep: Sweep) -> tuple[St
     return state, plan, sweep.posterior.position + 1
 
 
-def _target(run: Run, state: State, stop: Array) -> Target:
-    return Target(
-        variance_products=run.variance_products,
-        mixed_products=state.mixed_products,
-        mixed_rows=state.mixed_rows,
-        variance_floor=run.problem.constants.variance_floor,
-        log_prior=run.problem.constants.log_prior,
-        resolution=run.problem.prior.resolution,
-        balls=run.problem.prior.balls,
-        history=history_of(run.problem, state.powers, stop),
-    )
-
-
 def step(run: Run, state: State) -> State:
     """Applies rows until the weights are uneven, then resamples the particles and moves them."""
     start = state.posterior.position
@@ -214,7 +209,7 @@ def step(run: Run, state: State) -> State:
     state, plan, stop = _end_sweep(run, state, course, sweep)
     mixed = products.add_products(run.problem, state.mixed_products, sweep.powers, start, stop)
     state = state._replace(mixed_products=mixed)
-    target = _target(run, state, stop)
+    target = Target(run.problem, run.variance_products, mixed, state.mixed_rows, state.powers, stop)
     return state._replace(particles=moves.move(target, plan, state.particles))
 
 
@@ -229,8 +224,7 @@ def _finish(run: Run, state: State) -> State:
     points = state.particles.points
     most_rows = len(problem.y) // LEAST_MOVES + products.BLOCK
     row_work = products.row_work(problem) + reweighting.row_work(problem, points.z.shape[1])
-    step_work = moves.step_work(_target(run, state, state.posterior.position), points)
-    work = most_rows * row_work + MOST_STEPS * step_work
+    work = most_rows * row_work + MOST_STEPS * moves.step_work(problem, points)
     if work > 2 * chunks.CHUNK_WORK:  # Twice, since few steps come near this bound.
         return chunks.repeat_long_steps(_has_rows_left, step, run, state)
     return chunks.repeat(_has_rows_left, step, run, state, work)
@@ -292,7 +286,7 @@ def _is_wanting(request: _Request, attempt: _Attempt) -> Array:
 
 @partial(jax.jit, inline=True)
 def _before_any_attempt(
-    errors: Array, y: Array, stages: Stages, prior: Prior, rivals: Rivals, likelihood: Likelihood
+    errors: Array, y: Array, stages: Stages, prior: Prior, rivals: Rivals
 ) -> tuple[Constants, _Attempt]:
     zeros = partial(jnp.zeros, dtype=y.dtype)
     blank = Mixture(
@@ -302,7 +296,7 @@ def _before_any_attempt(
         error=zeros(()),
     )
     attempt = _Attempt(blank, jnp.int32(FIRST_STEPS), is_wanting=jnp.array(True))
-    return derive_constants(y, stages, prior, likelihood), attempt
+    return derive_constants(y, stages, prior), attempt
 
 
 def sample_mixture(
@@ -336,7 +330,7 @@ def sample_mixture(
         raise ValueError(f"particles must be a multiple of {ISLANDS}, from 32, not {particles}.")
     if rivals is None:
         rivals = no_rivals(y)
-    constants, attempt = _before_any_attempt(errors, y, stages, prior, rivals, likelihood)
+    constants, attempt = _before_any_attempt(errors, y, stages, prior, rivals)
     problem = Problem(errors, y, stages, prior, rivals, likelihood, constants)
     request = _Request(key, problem, tolerance, particles)
     request, attempt = chunks.place_beside(attempt.next_steps, (request, attempt))
