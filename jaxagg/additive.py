@@ -106,6 +106,7 @@ def _mix(key: Array, corner_errors: Array, rivals: Rivals, half: _Half) -> Mixtu
 class _SplitFit(NamedTuple):
     coefficients: np.ndarray  # (bases, columns of the design)
     shares: np.ndarray  # Of the aggregates.
+    lengths: np.ndarray  # (features,): mean numbers of terms.
 
 
 def _fit_split(
@@ -138,7 +139,9 @@ def _fit_split(
     coefficients = np.stack([w @ one.refitted for w, one in zip(weights, by_basis, strict=True)])
     coefficients[:, l1_columns] += L1_RADIUS * mixture.coefficients.reshape(-1, len(bases)).T
     series_shares = np.bincount(by_basis[0].aggregate, weights.sum(axis=0))
-    return _SplitFit(coefficients, np.append(series_shares, mixture.parts.sum()))
+    is_used = np.concatenate([one.refitted[:, 1:] != 0 for one in by_basis])
+    lengths = (mixture.rivals @ is_used).reshape(features, terms).sum(axis=1)
+    return _SplitFit(coefficients, np.append(series_shares, mixture.parts.sum()), lengths)
 
 
 @partial(jax.jit, static_argnames="bases")
@@ -175,6 +178,8 @@ class AdditiveFit(Displayed):
         spread: (features,) sd of each component on the fitted rows.
         bases, coefficients, offsets, knots: the series, the means taken off its components, and
             the map from each feature to its rank.
+        lengths: (features,) how many terms each component has, averaged by the weights of the
+            series estimators. A smooth component has few, and an absent one nearly none.
     """
 
     intercept: float
@@ -186,6 +191,7 @@ class AdditiveFit(Displayed):
     coefficients: np.ndarray
     offsets: np.ndarray
     knots: tuple[np.ndarray, ...]
+    lengths: np.ndarray
 
     def components(self, X: object) -> np.ndarray:
         """(rows, features): each f_j(x_j). They are constant beyond the range seen in fitting."""
@@ -232,7 +238,8 @@ def fit_additive(
     """Fits an additive model that adapts to smoothness, sparsity and basis (Corollary 2).
 
     Each shuffle fits series estimators on half the rows, weighs them by ARM on the other half,
-    and refits them on all. Features are rank-transformed. The priors favour early features.
+    and refits them on all. Each component may have its own number of terms. Features are
+    rank-transformed. The priors favour early features.
 
     Args:
         X: (rows, features), an array or a table, with at most 512 features.
@@ -277,4 +284,5 @@ def fit_additive(
         coefficients=series,
         offsets=fitted.mean(axis=0),
         knots=knots,
+        lengths=np.mean([split.lengths for split in splits], axis=0, dtype=float),
     )

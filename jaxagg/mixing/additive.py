@@ -4,6 +4,7 @@ Yang sums one projection per feature, which needs independent features. Here eve
 joint least-squares fit, and all the candidates along a nested path share one Cholesky factor.
 """
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -14,11 +15,13 @@ from jax import Array, lax
 from jax.scipy.special import gammaln
 
 from jaxagg._numerics import contract, dot
+from jaxagg.mixing.lengths import lengthening_path
 from jaxagg.mixing.priors import log_star, log_star_prior
 
 MAX_COLUMNS = 320  # In any one candidate.
 MOST_COLUMNS_PER_ROW = 0.75
 RIDGE = 0.1  # In rows. It lets a feature with few distinct values repeat its basis functions.
+LOG_HALF = -math.log(2)
 SINGLE, FIRST, SPARSE = range(3)  # delta_1 to delta_3
 
 
@@ -177,13 +180,22 @@ def _sparse(menu: _Menu, rung: Array) -> Candidates:
     log_last = menu.log_last.at[last - 1].get(mode="fill", fill_value=-np.inf)
     log_subsets = gammaln(last + 1.0) - gammaln(sizes + 1.0) - gammaln(last - sizes + 1.0)
     log_prior = menu.log_length[rung] + log_last - jnp.log(last - 1.0) - log_subsets
-    return _path(menu, order, length, log_prior, SPARSE)
+    return _path(menu, order, length, log_prior + LOG_HALF, SPARSE)
+
+
+def _own_lengths(menu: _Menu) -> Candidates:
+    """delta_3's other half: a length for each feature, with the log* prior on their total."""
+    columns = lengthening_path(*menu.half, menu.features, menu.width, RIDGE)
+    totals = jnp.array(ladder(menu.width, dense=10))
+    log_prior = jax.nn.log_softmax(-log_star(totals * 1.0))
+    return _fits(menu, columns, totals, log_prior + LOG_HALF, SPARSE)
 
 
 def series_candidates(half: Moments, whole: Moments, features: int) -> Candidates:
     """The candidates of delta_1 to delta_3, from the moments of half the rows and of all.
 
-    delta_3 cannot list every subset, so it takes those along a greedy path, chosen on the half.
+    delta_3 cannot list every subset, so it takes those along greedy paths, chosen on the half.
+    Half its prior is on one length for all features, and half on a length for each.
     """
     functions = len(half.cross) - 1
     terms = functions // features
@@ -205,7 +217,5 @@ def series_candidates(half: Moments, whole: Moments, features: int) -> Candidate
         lambda rung: (_first(menu, rung), _sparse(menu, rung)), jnp.arange(len(lengths))
     )
 
-    def joined(*groups: Array) -> Array:
-        return jnp.concatenate([lax.collapse(group, 0, 2) for group in groups])
-
-    return jax.tree.map(joined, singles, firsts, sparses)
+    groups = jax.tree.map(lambda group: lax.collapse(group, 0, 2), (singles, firsts, sparses))
+    return jax.tree.map(lambda *fields: jnp.concatenate(fields), *groups, _own_lengths(menu))
