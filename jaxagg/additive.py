@@ -28,7 +28,7 @@ MAX_TERMS = 128  # For one feature.
 MAX_DESIGN = 1024  # For all, unless that would leave a feature fewer than LEAST_TERMS.
 LEAST_TERMS = 4
 L1_COLUMNS = 128
-L1_RADIUS = 3.0  # In sds of y.
+L1_RADIUS = 3.0  # Of the least ball, in sds of y.
 L1_TOLERANCE = 0.1
 KNOTS = 4096
 BLOCK = 4096  # Rows that are evaluated at a time.
@@ -78,7 +78,7 @@ _series_candidates = jax.jit(series_candidates, static_argnames="features")
 def _held_out_errors(
     half: _Half, basis: str, terms: int, coefficients: Array, l1_columns: Array
 ) -> tuple[Array, Array]:
-    """The errors of the series candidates, and of the corners of delta_4's l1 ball."""
+    """The errors of the series candidates, and of the corners of delta_4's least ball."""
     design = _design(half.u, basis, terms)
     series_errors = contract(design, coefficients, 1, 1) - half.y[:, None]
     corner_errors = L1_RADIUS * design[:, l1_columns] - half.y[:, None]
@@ -92,11 +92,11 @@ def _l1_columns(features: int, terms: int, count: int) -> np.ndarray:
 
 
 def _mix(key: Array, corner_errors: Array, rivals: Rivals, half: _Half) -> Mixture:
-    """ARM on the held-out half, over delta_4's lattice and the other candidates."""
+    """ARM on the held-out half, over the series and delta_4's lattice of any radius (Remark 11)."""
     padded, corners = corner_errors.shape
     rows = np.count_nonzero(half.weight)
     stages = Stages(np.arange(padded), rows // 2, rows, half.weight)
-    prior = section_3_prior(padded, corners, 1.0, (True, False), half.y.dtype)
+    prior = section_3_prior(padded, corners, None, (True, False), half.y.dtype)
     y = jax.device_put(half.y)
     return sample_mixture(
         key, corner_errors, y, stages, prior, rivals, L1_TOLERANCE, LEAST_PARTICLES

@@ -4,7 +4,9 @@ import pandas as pd
 import pytest
 
 import jaxagg
+from jaxagg import risk
 from jaxagg.mixing.additive import BASES, basis_functions
+from jaxagg.mixing.lengths import lengthening_path
 
 
 @pytest.mark.parametrize("basis", BASES)
@@ -38,6 +40,42 @@ def test_columns_go_by_name_and_empty_rows_are_left_out(example):
     np.testing.assert_allclose(
         jaxagg.fit_additive(padded, "y").predict(X.iloc[:, ::-1]), fit.predict(X)
     )
+
+
+def cosine_fit(theta):
+    """A fit to 500 rows with noise 1 around this cosine series, and its risk."""
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(2500, 4))
+    f = (2**0.5 * np.cos(np.pi * X[..., None] * np.arange(1, 17)) * theta).sum(axis=(1, 2))
+    fit = jaxagg.fit_additive(X[:500], f[:500] + rng.normal(size=500))
+    return fit, np.mean((fit.predict(X[500:]) - f[500:]) ** 2)
+
+
+FEATURE, TERM = np.ogrid[1.0:5, 1.0:17]
+
+
+@pytest.mark.parametrize(
+    "theta", [(FEATURE * TERM) ** -1.6, (FEATURE == 3) * TERM**-1.6], ids=["dense", "univariate"]
+)
+def test_the_risk_is_within_a_multiple_of_the_least_bound(theta):
+    _, found = cosine_fit(theta)
+    assert found < 1.5 * min(risk.additive_bounds(theta, 500)[:3])
+
+
+def test_each_component_has_its_own_length():
+    lengths = np.array([1, 14, 0, 3])
+    fit, _ = cosine_fit(0.4 * (lengths[:, None] >= TERM))
+    np.testing.assert_allclose(fit.lengths, lengths, atol=1.5)
+
+
+def test_the_path_passes_through_the_best_lengths_for_any_penalty():
+    cross = np.random.default_rng(0).normal(size=(3, 4))
+    path = lengthening_path(jax.numpy.eye(13), jax.numpy.append(1, cross), 3, 12, 1e-6)
+    visited = [np.bincount(path[:k] // 4, minlength=3).tolist() for k in range(13)]
+    gains = np.pad((cross**2).cumsum(axis=1), [(0, 0), (1, 0)])
+    costs = np.r_[0, np.arange(1, 5) + np.log(3)]
+    for penalty in np.geomspace(1e-3, 3, 30):
+        assert (gains - penalty * costs).argmax(axis=1).tolist() in visited
 
 
 def test_constant_target(example):

@@ -23,11 +23,18 @@ def simulated(mu, sigma):
 
 SPECIAL_POINTS = {
     risk.adaptation_price: ([1, 100], [1, 10]),
+    risk.additive_bounds: ([0 * ORTHONORMAL, ORTHONORMAL], [2, 100], [0, 2]),
+    risk.additive_norms: ([0 * ORTHONORMAL, ORTHONORMAL], [0, 1], [0, 1], [0]),
+    risk.additive_rates: ([1, 100], [0, 1], [1], [0, 1]),
     risk.aggregation_price: ([2, 100], [1, 10, 100]),
     risk.aggregation_upper_rate: ([1, 100], [0, 0.5, 1]),
     risk.aggregation_lower_rate: ([1, 100], [0, 0.5, 1]),
     risk.compression_numbers: (VECTORS,),
     risk.dyadic_norm: (VECTORS, [0, 1], [0.5, 1, 2, np.inf]),
+    risk.dyadic_ball: ([2], [0.5, 2, np.inf], [1], [0, 1e-6, 1]),
+    risk.dyadic_soft: (VECTORS, [0, 0.5, 1]),
+    risk.dyadic_soft_bound: (VECTORS, [0, 0.5, 1]),
+    risk.horizon_bound: ([0, 1, 3], [1], [0, 0.5, 1]),
     risk.hard: ([0, 1, -1, 1e4], [0, 1, 3, np.inf], SIGMAS),
     risk.soft: ([0, 1, -1, 1e4], [0, 1, 3, np.inf], SIGMAS),
     risk.ideal_diagonal: (VECTORS, SIGMAS),
@@ -38,6 +45,7 @@ SPECIAL_POINTS = {
     risk.linear: ([np.eye(7), np.zeros((7, 7))], VECTORS, SIGMAS),
     risk.linear_oracle_bound: ([1, 3], [0, 1], SIGMAS),
     risk.monte_carlo: (VECTORS, SIGMAS),
+    risk.oracle_lower_bound: ([1, 1e9], [1, 3]),
     risk.pinsker: ([np.zeros(7), np.ones(7), np.arange(7)], [0, 1], SIGMAS),
     risk.projection: (DESIGNS, VECTORS, SIGMAS),
     risk.subset_oracle_bound: ([0, 1], [0, 1], SIGMAS, [1.1], [0, 1]),
@@ -50,13 +58,17 @@ SPECIAL_POINTS = {
 def test_every_kernel_has_special_points():
     exports = {getattr(risk, name) for name in risk.__all__}
     kernels = {export for export in exports if not inspect.isclass(export)}
-    assert kernels - {risk.dyadic_levels} == set(SPECIAL_POINTS)
+    assert kernels - {risk.dyadic_levels, risk.spike_sums} == set(SPECIAL_POINTS)
 
 
 @pytest.mark.parametrize("kernel", SPECIAL_POINTS, ids=lambda kernel: kernel.__name__)
 def test_values_and_gradients_are_finite(kernel, dtype):
     function = simulated if kernel is risk.monte_carlo else kernel
-    evaluate = jax.jit(jax.value_and_grad(lambda arguments: function(*arguments).sum()))
+
+    def total(arguments):
+        return sum(leaf.sum() for leaf in jax.tree.leaves(function(*arguments)))
+
+    evaluate = jax.jit(jax.value_and_grad(total))
     for point in itertools.product(*SPECIAL_POINTS[kernel]):
         found = evaluate([np.asarray(argument, dtype) for argument in point])
         assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(found)), point

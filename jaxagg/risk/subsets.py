@@ -1,4 +1,4 @@
-"""The ideal risk of subset selection, and Theorem 8's bound (Johnstone, section 4)."""
+"""The ideal risk of subset selection, and the bounds of Theorem 8 and Corollary 10 (Johnstone)."""
 
 import jax
 import jax.numpy as jnp
@@ -53,3 +53,24 @@ def subset_oracle_bound(
     """Theorem 8's bound (11), from the ideal subset risk. Its undefined gamma_p is taken as 0."""
     ideal, p, sigma, zeta, beta = floats(ideal, p, sigma, zeta, beta)
     return subset_penalty(p, zeta, beta) / (1 - 1 / zeta) * (2 * sigma**2 + ideal)
+
+
+@jax.jit
+@standard_promotion()
+def horizon_bound(s: ArrayLike, radius: ArrayLike, sigma: ArrayLike) -> Array:
+    """Corollary 10, without its constant: log2(1 / sigma^2) B^(1 - r) sigma^(2 r), r = s / (s + 1).
+
+    It bounds the integrated squared error of penalised trapezoids on the unit square, for an edge
+    of Holder smoothness 0 < s <= 2 and norm B = `radius`. Trapezoids gain nothing from a larger s,
+    which counts as 2. Arguments broadcast.
+
+    Args:
+        s, radius: of the Holder ball.
+        sigma: the white noise level, below 1: a pixel's sd over the edge's contrast, over the
+            root of the number of pixels. The loss is then the mean squared error over contrast^2.
+    """
+    s, radius, sigma = floats(s, radius, sigma)
+    s = jnp.minimum(s, 2)
+    r = s / (s + 1)
+    noisy = jnp.where(sigma > 0, sigma, 1)  # The bound is 0 both at 1 and without noise.
+    return -2 * jnp.log2(noisy) * radius ** (1 - r) * noisy ** (2 * r)

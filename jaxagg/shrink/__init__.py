@@ -1,5 +1,6 @@
 """Kernels that shrink noisy coefficients: James-Stein, threshold rules and threshold choices."""
 
+from jaxagg.shrink.dyadic import dyadic_soft
 from jaxagg.shrink.rules import garrote, hard, soft
 from jaxagg.shrink.stein import (
     block_james_stein,
@@ -21,6 +22,7 @@ from jaxagg.shrink.thresholds import (
 __all__ = [
     "bayes_threshold",
     "block_james_stein",
+    "dyadic_soft",
     "estimate_sigma",
     "fdr_threshold",
     "garrote",

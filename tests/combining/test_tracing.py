@@ -23,7 +23,7 @@ CASES = {
         name: (P, {"method": name}) for name in ("best", "mean", "convex", "greedy", "arm", "local")
     },
     "auto": (P + 1, {}),
-    "listed": (P[:, :3], {"method": methods.L1Mixture(resolution=4, shuffles=2)}),
+    "listed": (P[:, :3], {"method": methods.L1Mixture(radius=1, resolution=4, shuffles=2)}),
     "wide auto": (WIDE, {}),
     "wide greedy": (WIDE, {"method": "greedy", "max_models": 3}),
     "pooled auto": (Y[:, None] + np.random.default_rng(0).normal(size=(300, 400)), {}),

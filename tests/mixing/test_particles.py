@@ -151,8 +151,8 @@ def test_a_cancelled_job_stops_its_sampler(x64, monkeypatch):
 
 def test_concrete_arrays_may_be_used_inside_jit():
     predictions, y = library(40, 2)
-    inside = jax.jit(lambda: mixing.l1_mixture(KEY, predictions, y, resolution=4))()
-    outside = mixing.l1_mixture(KEY, predictions, y, resolution=4)
+    inside = jax.jit(lambda: mixing.l1_mixture(KEY, predictions, y, radius=1, resolution=4))()
+    outside = mixing.l1_mixture(KEY, predictions, y, radius=1, resolution=4)
     np.testing.assert_allclose(inside.coefficients, outside.coefficients, atol=1e-5)
 
 
