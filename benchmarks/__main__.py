@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_info  # noqa: E402
 SUITES = [
     "combining",
     "yang",
+    "johnstone",
     "accuracy",
     "ablation",
     "forecasts",

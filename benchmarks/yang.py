@@ -1,4 +1,4 @@
-"""Speed of the lattice mixtures, and simulations of Yang's Corollaries 1 and 2."""
+"""Speed of the lattice mixtures, and simulations of Yang's Corollaries 1 and 2 and Remark 11."""
 
 from functools import partial
 
@@ -11,7 +11,7 @@ import jaxagg
 from benchmarks.data import library
 from benchmarks.harness import header, peak_megabytes, row, seconds, show, versus
 from jaxagg import mixing
-from jaxagg.methods import MultiDirection
+from jaxagg.methods import L1Mixture, MultiDirection
 from jaxagg.methods.lattices import DIRECTIONS
 from jaxagg.mixing.additive import basis_functions
 
@@ -92,7 +92,85 @@ def rates(sizes=(250, 1000, 4000), replicates=3, features=24):
             row(name, basis, f"{exponent:.2f}", f"{slope:.2f} ({covariance[0, 0] ** 0.5:.2f})")
 
 
+DESIGNS = {  # The sd of the noise, the candidates' correlation, and how many have weight.
+    "independent": (1.0, 0.0, 6),
+    "correlated 0.9": (1.0, 0.9, 6),
+    "two of six": (1.0, 0.0, 2),
+    "noise 0.3": (0.3, 0.0, 6),
+    "noise 0.1": (0.1, 0.0, 6),
+}
+
+
+def linear_risks(methods, norm, design, seed, errors=np.random.Generator.standard_normal):
+    """The risks of least squares and of each method, for 400 x 6 and random weights of this norm."""
+    sd, correlation, used = DESIGNS[design]
+    rng = np.random.default_rng([2004, seed])
+    theta = np.pad(norm * rng.dirichlet(np.ones(used)), (0, 6 - used))
+    theta = rng.permutation(theta) * rng.choice([-1, 1], 6, p=[0.25, 0.75])
+    covariance = (1 - correlation) * np.eye(6) + correlation
+    predictions = rng.multivariate_normal(np.zeros(6), covariance, 400)
+    y = predictions @ theta + sd * errors(rng, 400)
+    fits = [np.linalg.lstsq(np.c_[predictions, np.ones(400)], y)[0]]
+    for method in methods:
+        blend = jaxagg.combine(predictions, y, method)
+        fits.append(np.append(blend.weights, blend.intercept))
+    return [(fit[:6] - theta) @ covariance @ (fit[:6] - theta) + fit[6] ** 2 for fit in fits]
+
+
+def over_least_squares(*problem, replicates=12, **options):
+    risks = np.mean([linear_risks(*problem, seed, **options) for seed in range(replicates)], axis=0)
+    return [f"{ratio:,.2f}" for ratio in risks[1:] / risks[0]]
+
+
+def radii(norms=(0.5, 0.95, 3, 30), designs=tuple(DESIGNS)):
+    """Risk over that of least squares, when the l1 norm is unknown."""
+    header("l1 norm", "design", "l1_mixture", "radius=1", "multi_direction", "radius=1")
+    methods = [L1Mixture(), L1Mixture(radius=1), MultiDirection(), MultiDirection(radius=1)]
+    for norm in norms:
+        for design in designs:
+            row(str(norm), design, *over_least_squares(methods, norm, design))
+
+
+def densities():
+    """Risk over that of least squares at norm 3, by the true density and the assumed one."""
+    header("errors", "Gaussian", "Gaussian, sigma known", "Laplace", "all three")
+    every = (mixing.Gaussian(), mixing.Laplace(), mixing.StudentT())
+    methods = [L1Mixture(), L1Mixture(sigma=1), L1Mixture(errors=every[1]), L1Mixture(errors=every)]
+    draws = {
+        "normal": np.random.Generator.standard_normal,
+        "Laplace": lambda rng, size: rng.laplace(0, 0.5**0.5, size),
+        "t, 3 degrees": lambda rng, size: rng.standard_t(3, size) / 3**0.5,
+    }
+    for name, errors in draws.items():
+        row(name, *over_least_squares(methods, 3, "independent", errors=errors))
+
+
+def lengths(rows=600, replicates=6):
+    """`fit_additive`'s risk times n / sigma^2, beside cosine series whose lengths an oracle picks."""
+    header("true lengths", "fit_additive", "best common length", "true lengths")
+    for truth in ([1, 1, 20, 2, 1, 0, 0, 3], [2, 12, 0, 0, 6, 0, 1, 0], [5] * 8):
+        is_used = np.arange(20) < np.array(truth)[:, None]
+        commons = [np.tile(np.arange(20) < length, (8, 1)) for length in range(1, 21)]
+        risks = []
+        for seed in range(replicates):
+            rng = np.random.default_rng([2004, seed])
+            X = rng.uniform(size=(rows + 2000, 8))
+            design = np.asarray(basis_functions(jax.numpy.asarray(X), "cosine", 20), float)
+            f = design[:, is_used] @ rng.choice([-0.3, 0.3], is_used.sum())
+            y = f[:rows] + rng.normal(size=rows)
+            fits = [jaxagg.fit_additive(X[:rows], y).predict(X[rows:])]
+            for columns in [is_used, *commons]:
+                chosen = np.c_[np.ones(len(X)), design[:, columns]]
+                fits.append(chosen[rows:] @ np.linalg.lstsq(chosen[:rows], y)[0])
+            risks.append(rows * np.mean((fits - f[rows:]) ** 2, axis=1))
+        ours, own, *common = np.mean(risks, axis=0)
+        row(str(truth), *(f"{risk:.0f}" for risk in (ours, min(common), own)))
+
+
 def main():
     speed()
+    radii()
+    densities()
     regimes()
     rates()
+    lengths()

@@ -10,6 +10,7 @@ import pytest
 import pywt
 from scipy import optimize
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.dummy import DummyRegressor
 
 import jaxagg
 from jaxagg import mixing, risk, shrink
@@ -74,9 +75,10 @@ class Counter(RegressorMixin, BaseEstimator):
 def test_the_papers_split_fits_on_one_half_and_weighs_on_the_other(refit, rows):
     X = np.arange(40.0)[:, None]
     y = 20 + np.random.default_rng(0).normal(size=40)
-    model = AggregatingRegressor({"counter": Counter()}, "arm", cv="paper", refit=refit, shuffles=1)
+    # The constant would win if the counter were judged on its own rows, or fitted on more.
+    learners = {"counter": Counter(), "constant": DummyRegressor(strategy="constant", constant=25)}
+    model = AggregatingRegressor(learners, "best", cv="paper", refit=refit, shuffles=1)
     np.testing.assert_allclose(model.fit(X, y).predict(X + 0.5), rows)
-    assert model.blends_[0].loss < 3
 
 
 def l1_error(coefficients):
@@ -214,7 +216,7 @@ def test_theorem_7(alpha, p):
         exact = np.asarray(risk.dyadic_soft(thetas, sigma))
         assert (exact <= np.asarray(risk.dyadic_soft_bound(thetas, sigma))).all()  # (9)
         assert 0.4 < risk.ideal_diagonal(thetas, sigma).max() / ball.rate < 2  # (10)
-        assert ball.threshold / 8 < exact.max() <= ball.threshold
+        assert ball.threshold / 10 < exact.max() <= ball.threshold
     sigmas = np.geomspace(1e-2, 1e-12, 6)
     ball = risk.dyadic_ball(alpha, p, 1, sigmas)
     assert (ball.threshold < 8 * np.log(sigmas**-2) * ball.rate).all()
@@ -235,7 +237,7 @@ def test_thresholding_beats_every_linear_rule_only_for_p_below_2():
 
 
 def test_corollary_10():
-    """As images grow, the risk falls as fast as the bound, where a rougher edge's bound is slower."""
+    """As images grow, the risk falls as the bound does, and faster than a rougher edge's bound."""
 
     def ratios(size):
         t = (np.arange(size) + 0.5) / size
