@@ -102,7 +102,7 @@ DESIGNS = {  # The sd of the noise, the candidates' correlation, and how many ha
 
 
 def linear_risks(methods, norm, design, seed, errors=np.random.Generator.standard_normal):
-    """The risks of least squares and of each method, for 400 x 6 and random weights of this norm."""
+    """The risks of least squares and each method, for 400 x 6 and random weights of this norm."""
     sd, correlation, used = DESIGNS[design]
     rng = np.random.default_rng([2004, seed])
     theta = np.pad(norm * rng.dirichlet(np.ones(used)), (0, 6 - used))
@@ -117,7 +117,7 @@ def linear_risks(methods, norm, design, seed, errors=np.random.Generator.standar
     return [(fit[:6] - theta) @ covariance @ (fit[:6] - theta) + fit[6] ** 2 for fit in fits]
 
 
-def over_least_squares(*problem, replicates=12, **options):
+def over_least_squares(*problem, replicates=8, **options):
     risks = np.mean([linear_risks(*problem, seed, **options) for seed in range(replicates)], axis=0)
     return [f"{ratio:,.2f}" for ratio in risks[1:] / risks[0]]
 
@@ -146,7 +146,7 @@ def densities():
 
 
 def lengths(rows=600, replicates=6):
-    """`fit_additive`'s risk times n / sigma^2, beside cosine series whose lengths an oracle picks."""
+    """`fit_additive`'s risk times n / sigma^2, beside cosine series of an oracle's lengths."""
     header("true lengths", "fit_additive", "best common length", "true lengths")
     for truth in ([1, 1, 20, 2, 1, 0, 0, 3], [2, 12, 0, 0, 6, 0, 1, 0], [5] * 8):
         is_used = np.arange(20) < np.array(truth)[:, None]

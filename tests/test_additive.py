@@ -70,7 +70,8 @@ def test_each_component_has_its_own_length():
 
 def test_the_path_passes_through_the_best_lengths_for_any_penalty():
     cross = np.random.default_rng(0).normal(size=(3, 4))
-    path = lengthening_path(jax.numpy.eye(13), jax.numpy.append(1, cross), 3, 12, 1e-6)
+    select = jax.jit(lengthening_path, static_argnums=(2, 3))
+    path = np.asarray(select(np.eye(13), np.append(1, cross), 3, 12, 1e-6))
     visited = [np.bincount(path[:k] // 4, minlength=3).tolist() for k in range(13)]
     gains = np.pad((cross**2).cumsum(axis=1), [(0, 0), (1, 0)])
     costs = np.r_[0, np.arange(1, 5) + np.log(3)]

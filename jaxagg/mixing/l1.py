@@ -67,7 +67,8 @@ def as_prior(
     limits = lattice_priors.ball_limits(resolution) if mixes_radii else np.array([resolution])
     log_chances = _log_star_prior(len(limits))
     log_dilutions = lattice_priors.log_dilutions(limits, log_chances, masses.shape[1] - 1)
-    prior = Prior(tables, masses, resolution, Balls(limits, np.exp(log_chances), log_dilutions))
+    balls = Balls._make([limits, np.exp(log_chances), log_dilutions])
+    prior = Prior._make([tables, masses, resolution, balls])
     return jax.tree.map(lambda field: np.asarray(field, dtype), prior)
 
 
@@ -260,7 +261,8 @@ def l1_mixture(
     likelihood = Likelihood.of(errors, sigma, radius)
     scaled = _scale(predictions, y, sigma, likelihood, radius, centres=True)
     frame = scaled.frame
-    prior, listed = theorem_prior(*frame.errors.shape, radius, resolution, frame.y.dtype)
+    rows, candidates = frame.errors.shape
+    prior, listed = theorem_prior(rows, candidates, radius, resolution, frame.y.dtype)
     point, error = lattice_mixture(
         key, frame.errors, frame.y, scaled.stages, prior, tolerance, particles, listed, likelihood
     )

@@ -40,7 +40,7 @@ def cutoff(levels: ArrayLike, sigma: Array) -> Cutoff:
     """Which of these levels are thresholded, and at what. Without noise all are, at 0."""
     log_n = jnp.maximum(-2 * jnp.log(jnp.where(sigma > 0, sigma, 1)), 0)
     # The allowance keeps a sigma of 2^(-J / 2) at J levels, however it was rounded.
-    is_below = levels < log_n / jnp.log(2) - 1e-4
+    is_below = jnp.asarray(levels) < log_n / jnp.log(2) - 1e-4
     return Cutoff(is_below | (sigma == 0), log_n, sigma * safe_sqrt(2 * log_n))
 
 

@@ -37,7 +37,8 @@ def test_two_seeds_agree_within_the_reported_error():
         ("sparse", {9: 0.5, 28: -0.4}),
     ],
 )
-def test_the_right_direction_gets_the_weight(winner, truth):
+def test_corollary_1(winner, truth):
+    """The right direction gets the weight, and the risk is near that direction's bound."""
     rng = np.random.default_rng(0)
     predictions, theta = 2 * rng.normal(size=(500, 30)), np.zeros(30)
     theta[list(truth)] = list(truth.values())
@@ -46,7 +47,11 @@ def test_the_right_direction_gets_the_weight(winner, truth):
     shares = {name: blend.details[name] for name in ("adaptation", "first", "sparse")}
     assert max(shares, key=shares.get) == winner
     assert sum(shares.values()) == pytest.approx(1)
-    np.testing.assert_allclose(blend.weights, theta, atol=0.1)
+    price = min(
+        risk.aggregation_price(500, max(truth) + 1),
+        risk.aggregation_price(500, len(truth)) + len(truth) * risk.adaptation_price(500, 30),
+    )
+    assert 4 * ((blend.weights - theta) ** 2).sum() < 0.5**2 * price
 
 
 def test_arm_with_a_sigma_per_row_and_a_bound(tmp_path):

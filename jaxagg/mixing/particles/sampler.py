@@ -261,7 +261,8 @@ class _Request:
 @partial(jax.jit, inline=True)
 def _conclude(request: _Request, totals: Totals, steps: Array) -> _Attempt:
     densities = len(request.problem.likelihood.densities)
-    totals = totals._replace(rivals=sum(jnp.split(totals.rivals, densities, axis=1)))
+    by_density = jnp.stack(jnp.split(totals.rivals, densities, axis=1))
+    totals = totals._replace(rivals=by_density.sum(axis=0))
     mass = totals.parts.sum(axis=1) + totals.rivals.sum(axis=1)
     islands = Totals(*(total / mass[:, None] for total in totals))
     error = _monte_carlo_error(request.problem, islands)
