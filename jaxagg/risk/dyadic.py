@@ -80,7 +80,7 @@ def _worst_threshold_risk(
     size = radius * 2 ** (-levels * decay)
     t = sigma * jnp.sqrt(1 + 2 * log_n)
     size_to_p = radius**p * 2 ** (-levels * decay * p)  # `size` itself may underflow.
-    by_norm = jnp.minimum(size**2, size_to_p * jnp.where(t > 0, t, 1) ** (2 - p))
+    by_norm = jnp.minimum(size**2, size_to_p * t ** (2 - p))
     at_zero = 2**levels * soft(0.0, threshold, sigma)
     kept = at_zero + jnp.minimum(by_norm, 2**levels * t**2)
     beyond = size[..., -1:] ** 2 / jnp.expm1(2 * jnp.log(2) * decay)
@@ -97,7 +97,7 @@ def dyadic_ball(alpha: ArrayLike, p: ArrayLike, radius: ArrayLike, sigma: ArrayL
     norm), and with a random place and sign that costs any linear rule the level's `ideal_linear`
     risk. So linear rules converge as if alpha were a, which for p < 2 is slower.
 
-    Arguments broadcast, and sigma is at least 1e-12. The results are infinite unless a > 0.
+    Arguments broadcast, and sigma is 0 or from 1e-12. The results are infinite unless a > 0.
 
     >>> risks = dyadic_ball(alpha=2, p=0.5, radius=1, sigma=1e-5)
     >>> print(risks.threshold < risks.linear / 2)
@@ -107,6 +107,8 @@ def dyadic_ball(alpha: ArrayLike, p: ArrayLike, radius: ArrayLike, sigma: ArrayL
     q = jnp.minimum(p, 2)
     is_compact = (p > 0) & (alpha + 0.5 - 1 / q > 0)
     decay = jnp.where(is_compact, alpha + 0.5 - 1 / q, 1)
+    is_noisy = sigma > 0
+    sigma = jnp.where(is_noisy, sigma, 1)
     r = 2 * alpha / (2 * alpha + 1)
     rate = radius ** (2 * (1 - r)) * sigma ** (2 * r)
 
@@ -114,4 +116,5 @@ def dyadic_ball(alpha: ArrayLike, p: ArrayLike, radius: ArrayLike, sigma: ArrayL
     decay, q, radius, sigma = (value[..., None] for value in (decay, q, radius, sigma))
     threshold = _worst_threshold_risk(levels, decay, q, radius, sigma)
     linear = ideal_linear(2**levels, (radius * 2 ** (-levels * decay)) ** 2, sigma).max(axis=-1)
-    return BallRisks._make(jnp.where(is_compact, x, jnp.inf) for x in (rate, threshold, linear))
+    risks = jnp.where(is_noisy, jnp.stack([rate, threshold, linear]), 0)
+    return BallRisks(*jnp.where(is_compact, risks, jnp.inf))

@@ -159,7 +159,7 @@ def test_whole_sample_weights_are_repeats(method, loss):
     np.testing.assert_allclose(weighted.weights, repeated.weights, atol=1e-6)
 
 
-@pytest.mark.parametrize("method", ["auto", "local", "arm", "l1_mixture"])
+@pytest.mark.parametrize("method", ["auto", "local", "arm", jaxagg.methods.L1Mixture(radius=1)])
 def test_rows_of_weight_zero_are_left_out(method):
     weight = np.arange(200) % 4 > 0
     weighted = jaxagg.combine(

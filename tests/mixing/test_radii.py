@@ -65,7 +65,9 @@ def test_an_unknown_radius_matches_enumeration(truth):
     z = whole_points(48)
     centred = predictions - predictions.mean(axis=0)
     expected = burnt_in_arm(centred @ z.T / 6, y - y.mean(), dilution(z, 6)) @ z / 6
-    blend = jaxagg.combine(predictions, y, methods.L1Mixture(resolution=6, shuffles=0))
+    method = methods.L1Mixture(resolution=6, shuffles=0)
+    with_idle_row = np.r_[predictions, [[50, 0]]], np.r_[y, -9]
+    blend = jaxagg.combine(*with_idle_row, method, sample_weight=np.arange(61) < 60)
     np.testing.assert_allclose(blend.weights, expected, atol=0.01)
     assert blend.predict(predictions).mean() == pytest.approx(y.mean())
 

@@ -239,7 +239,9 @@ def _monte_carlo_error(problem: Problem, islands: Totals) -> Array:
     errors += excess[:, None] * problem.y
     disagreement = dot(errors.var(axis=0, ddof=1), weight)
     size = dot(errors.mean(axis=0) ** 2, weight)
-    size += 1e-3 * dot(weight, problem.errors**2).min()  # An exact fit has no residuals.
+    # An exact fit has no residuals, but for rounding.
+    size += 1e-3 * dot(weight, problem.errors**2).min()
+    size += weight.sum() * problem.constants.variance_floor
     return jnp.sqrt(disagreement / ISLANDS / jnp.maximum(size, jnp.finfo(size.dtype).tiny))
 
 
