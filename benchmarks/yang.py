@@ -122,11 +122,12 @@ def over_least_squares(*problem, replicates=8, **options):
     return [f"{ratio:,.2f}" for ratio in risks[1:] / risks[0]]
 
 
-def radii(norms=(0.5, 0.95, 3, 30), designs=tuple(DESIGNS)):
+def radii():
     """Risk over that of least squares, when the l1 norm is unknown."""
     header("l1 norm", "design", "l1_mixture", "radius=1", "multi_direction", "radius=1")
     methods = [L1Mixture(), L1Mixture(radius=1), MultiDirection(), MultiDirection(radius=1)]
-    for norm in norms:
+    two = ["independent", "correlated 0.9"]
+    for norm, designs in {0.5: two, 0.95: DESIGNS, 3: DESIGNS, 30: two}.items():
         for design in designs:
             row(str(norm), design, *over_least_squares(methods, norm, design))
 
