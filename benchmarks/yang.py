@@ -127,7 +127,7 @@ def radii():
     header("l1 norm", "design", "l1_mixture", "radius=1", "multi_direction", "radius=1")
     methods = [L1Mixture(), L1Mixture(radius=1), MultiDirection(), MultiDirection(radius=1)]
     two = ["independent", "correlated 0.9"]
-    for norm, designs in {0.5: two, 0.95: DESIGNS, 3: DESIGNS, 30: two}.items():
+    for norm, designs in {0.1: two, 0.5: two, 0.95: DESIGNS, 3: DESIGNS, 30: two}.items():
         for design in designs:
             row(str(norm), design, *over_least_squares(methods, norm, design))
 

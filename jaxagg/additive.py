@@ -28,7 +28,7 @@ MAX_TERMS = 128  # For one feature.
 MAX_DESIGN = 1024  # For all, unless that would leave a feature fewer than LEAST_TERMS.
 LEAST_TERMS = 4
 L1_COLUMNS = 128
-L1_RADIUS = 3.0  # Of the least ball, in sds of y.
+L1_RADIUS = 3.0  # Of the likeliest ball, in sds of y.
 L1_TOLERANCE = 0.1
 KNOTS = 4096
 BLOCK = 4096  # Rows that are evaluated at a time.
@@ -78,7 +78,7 @@ _series_candidates = jax.jit(series_candidates, static_argnames="features")
 def _held_out_errors(
     half: _Half, basis: str, terms: int, coefficients: Array, l1_columns: Array
 ) -> tuple[Array, Array]:
-    """The errors of the series candidates, and of the corners of delta_4's least ball."""
+    """The errors of the series candidates, and of the corners of delta_4's likeliest ball."""
     design = _design(half.u, basis, terms)
     series_errors = contract(design, coefficients, 1, 1) - half.y[:, None]
     corner_errors = L1_RADIUS * design[:, l1_columns] - half.y[:, None]

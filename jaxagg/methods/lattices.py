@@ -146,7 +146,7 @@ class L1Mixture(Method):
     `resolution`, and the `monte_carlo_error` of predictions over the residual sd.
 
     Args:
-        radius: of the ball, if it is known. By default it mixes radii from 1 to 1,024, and so
+        radius: of the ball, if it is known. By default it mixes radii up to 1,024, and so
             adapts to the l1 norm (Remark 11). Candidates are then centred on their own means, not
             y's, and the first half of the rows is a burn-in.
         resolution: steps from the centre to a corner of that ball, or by default of the unit

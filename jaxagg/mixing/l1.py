@@ -54,20 +54,30 @@ def _log_star_prior(size: int) -> np.ndarray:
         return np.asarray(log_star_prior(size), float)
 
 
+def _balls(resolution: int, slots: int, width: int, mixes_radii: bool) -> Balls:
+    """The unit ball, or all radii with the log* prior on their distance from it in the list."""
+    limits = np.array([resolution])
+    if mixes_radii:
+        limits = lattice_priors.ball_limits(resolution, slots)
+    distance = np.abs(np.arange(len(limits)) - limits.searchsorted(resolution))
+    log_chances = _log_star_prior(len(limits))[distance]
+    log_chances -= np.logaddexp.reduce(log_chances)
+    count = np.minimum(np.arange(width), slots)  # Larger counts are padding.
+    log_dilutions = lattice_priors.log_dilutions(limits, log_chances, resolution, count)
+    return Balls._make([limits, np.exp(log_chances), log_dilutions])
+
+
 def as_prior(
     parts: Sequence[np.ndarray], resolution: int, dtype: DTypeLike, mixes_radii: bool = False
 ) -> Prior:
-    """The prior that is the sum of some tables, as NumPy arrays. Radii get the log* prior."""
+    """The prior that is the sum of some tables, as NumPy arrays."""
     slots = min(parts[0].shape[1] - 1, resolution)
     tables = np.stack(parts)[..., : slots + 1]
     # Padded to a few numbers of slots, so that similar problems compile once.
     multiple = 2 if slots < 8 else 4
     tables = np.pad(tables, [(0, 0), (0, 0), (0, -slots % multiple)], constant_values=-np.inf)
     masses = lattice_priors.class_masses(np.logaddexp.reduce(tables, axis=0), resolution)
-    limits = lattice_priors.ball_limits(resolution) if mixes_radii else np.array([resolution])
-    log_chances = _log_star_prior(len(limits))
-    log_dilutions = lattice_priors.log_dilutions(limits, log_chances, masses.shape[1] - 1)
-    balls = Balls._make([limits, np.exp(log_chances), log_dilutions])
+    balls = _balls(resolution, slots, tables.shape[2], mixes_radii)
     prior = Prior._make([tables, masses, resolution, balls])
     return jax.tree.map(lambda field: np.asarray(field, dtype), prior)
 
@@ -250,8 +260,8 @@ def l1_mixture(
         predictions: (rows, candidates), held out.
         y: (rows,).
         radius: of the l1 ball, if it is known. By default the mixture adapts to the l1 norm
-            (Remark 11): radius 2^(j / 4), up to 1,024, has prior exp(-log*(j + 1)). Each candidate
-            is then centred on its own mean, and the first half of the rows is a burn-in.
+            (Remark 11): radius 2^(j / 4), up to 1,024, has prior exp(-log*(|j| + 1)). Each
+            candidate is then centred on its own mean, and the first half of the rows is a burn-in.
         resolution: steps from the centre to a corner of that ball, or by default of the unit
             ball. The default gives the paper's 2^k points.
         particles, tolerance: as for `sample_lattice`, with smaller effort by default.

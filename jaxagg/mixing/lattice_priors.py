@@ -17,7 +17,7 @@ from jaxagg.mixing.lattice import lattice_size
 
 MAX_RESOLUTION = 2**20
 # Neighbouring balls differ in volume by 2^(dim / 4), which a Metropolis step can still cross.
-RADII = 2 ** (np.arange(41) / 4)
+RADII = 2 ** (np.arange(-12, 41) / 4)
 
 
 def support_size(rows: int, candidates: int) -> int:
@@ -107,19 +107,20 @@ def class_masses(table: np.ndarray, resolution: int) -> np.ndarray:
     return np.exp(table + log_points)
 
 
-def ball_limits(resolution: int) -> np.ndarray:
-    """The largest |z|_1 in a ball of each of `RADII`, without repeats, up to `MAX_RESOLUTION`."""
+def ball_limits(resolution: int, most_non_zeros: int) -> np.ndarray:
+    """The largest |z|_1 in each distinct ball of `RADII` that has room for every support."""
     limits = np.unique(np.floor(resolution * RADII)).astype(int)
-    return limits[limits <= MAX_RESOLUTION]
+    return limits[(limits >= most_non_zeros) & (limits <= MAX_RESOLUTION)]
 
 
-def log_dilutions(limits: np.ndarray, log_chances: np.ndarray, slots: int) -> np.ndarray:
+def log_dilutions(
+    limits: np.ndarray, log_chances: np.ndarray, resolution: int, count: np.ndarray
+) -> np.ndarray:
     """`[ball, count]`: the log of the factor on p(z), where this ball is the least that holds z.
 
     A ball of limit r has C(r, count) choices of sizes, so the factor is the sum over this and
-    larger balls of chance * C(limits[0], count) / C(r, count).
+    larger balls of chance * C(resolution, count) / C(r, count).
     """
-    count = np.minimum(np.arange(slots + 1), limits[0])
-    log_sizes = log_choose(limits[:, None], count)
-    terms = log_chances[:, None] + log_sizes[0] - log_sizes
+    log_ratios = log_choose(resolution, count) - log_choose(limits[:, None], count)
+    terms = log_chances[:, None] + log_ratios
     return np.logaddexp.accumulate(terms[::-1], axis=0)[::-1]

@@ -26,8 +26,9 @@ def whole_points(limit):
 
 def dilution(z, resolution):
     """Each point's probability over that of a point with its support in the unit ball."""
-    limits = np.unique(np.floor(resolution * 2 ** (np.arange(41) / 4))).astype(int)
-    j = np.arange(1, len(limits) + 1)
+    limits = np.unique(np.floor(resolution * 2 ** (np.arange(-12, 41) / 4))).astype(int)
+    limits = limits[limits >= 2]
+    j = 1 + np.abs(np.arange(len(limits)) - list(limits).index(resolution))
     chances = 1 / ((j + 1) * np.log(j + 1) ** 2)
     count = (z != 0).sum(axis=1)
     total = 0

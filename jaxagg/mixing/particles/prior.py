@@ -8,7 +8,7 @@ from jax import Array, lax
 
 
 class Balls(NamedTuple):
-    """The nested l1 balls that a prior mixes, from the unit ball up. There may be only that one."""
+    """The nested l1 balls that a prior mixes, from the least. There may be only the unit ball."""
 
     limits: Array  # (balls,): the largest |z|_1 in each.
     chances: Array  # (balls,)
