@@ -28,7 +28,7 @@ MAX_TERMS = 128  # For one feature.
 MAX_DESIGN = 1024  # For all, unless that would leave a feature fewer than LEAST_TERMS.
 LEAST_TERMS = 4
 L1_COLUMNS = 128
-L1_RADIUS = 3.0  # In sds of y.
+L1_RADIUS = 3.0  # Of the likeliest ball, in sds of y.
 L1_TOLERANCE = 0.1
 KNOTS = 4096
 BLOCK = 4096  # Rows that are evaluated at a time.
@@ -78,7 +78,7 @@ _series_candidates = jax.jit(series_candidates, static_argnames="features")
 def _held_out_errors(
     half: _Half, basis: str, terms: int, coefficients: Array, l1_columns: Array
 ) -> tuple[Array, Array]:
-    """The errors of the series candidates, and of the corners of delta_4's l1 ball."""
+    """The errors of the series candidates, and of the corners of delta_4's likeliest ball."""
     design = _design(half.u, basis, terms)
     series_errors = contract(design, coefficients, 1, 1) - half.y[:, None]
     corner_errors = L1_RADIUS * design[:, l1_columns] - half.y[:, None]
@@ -92,11 +92,11 @@ def _l1_columns(features: int, terms: int, count: int) -> np.ndarray:
 
 
 def _mix(key: Array, corner_errors: Array, rivals: Rivals, half: _Half) -> Mixture:
-    """ARM on the held-out half, over delta_4's lattice and the other candidates."""
+    """ARM on the held-out half, over the series and delta_4's lattice of any radius (Remark 11)."""
     padded, corners = corner_errors.shape
     rows = np.count_nonzero(half.weight)
     stages = Stages(np.arange(padded), rows // 2, rows, half.weight)
-    prior = section_3_prior(padded, corners, (True, False), half.y.dtype)
+    prior = section_3_prior(padded, corners, None, (True, False), half.y.dtype)
     y = jax.device_put(half.y)
     return sample_mixture(
         key, corner_errors, y, stages, prior, rivals, L1_TOLERANCE, LEAST_PARTICLES
@@ -106,6 +106,7 @@ def _mix(key: Array, corner_errors: Array, rivals: Rivals, half: _Half) -> Mixtu
 class _SplitFit(NamedTuple):
     coefficients: np.ndarray  # (bases, columns of the design)
     shares: np.ndarray  # Of the aggregates.
+    lengths: np.ndarray  # (features,): mean numbers of terms.
 
 
 def _fit_split(
@@ -138,7 +139,9 @@ def _fit_split(
     coefficients = np.stack([w @ one.refitted for w, one in zip(weights, by_basis, strict=True)])
     coefficients[:, l1_columns] += L1_RADIUS * mixture.coefficients.reshape(-1, len(bases)).T
     series_shares = np.bincount(by_basis[0].aggregate, weights.sum(axis=0))
-    return _SplitFit(coefficients, np.append(series_shares, mixture.parts.sum()))
+    is_used = np.concatenate([one.refitted[:, 1:] != 0 for one in by_basis])
+    lengths = (mixture.rivals @ is_used).reshape(features, terms).sum(axis=1)
+    return _SplitFit(coefficients, np.append(series_shares, mixture.parts.sum()), lengths)
 
 
 @partial(jax.jit, static_argnames="bases")
@@ -175,6 +178,8 @@ class AdditiveFit(Displayed):
         spread: (features,) sd of each component on the fitted rows.
         bases, coefficients, offsets, knots: the series, the means taken off its components, and
             the map from each feature to its rank.
+        lengths: (features,) how many terms each component has, averaged by the weights of the
+            series estimators. A smooth component has few, and an absent one nearly none.
     """
 
     intercept: float
@@ -186,6 +191,7 @@ class AdditiveFit(Displayed):
     coefficients: np.ndarray
     offsets: np.ndarray
     knots: tuple[np.ndarray, ...]
+    lengths: np.ndarray
 
     def components(self, X: object) -> np.ndarray:
         """(rows, features): each f_j(x_j). They are constant beyond the range seen in fitting."""
@@ -232,7 +238,8 @@ def fit_additive(
     """Fits an additive model that adapts to smoothness, sparsity and basis (Corollary 2).
 
     Each shuffle fits series estimators on half the rows, weighs them by ARM on the other half,
-    and refits them on all. Features are rank-transformed. The priors favour early features.
+    and refits them on all. Each component may have its own number of terms. Features are
+    rank-transformed. The priors favour early features.
 
     Args:
         X: (rows, features), an array or a table, with at most 512 features.
@@ -277,4 +284,5 @@ def fit_additive(
         coefficients=series,
         offsets=fitted.mean(axis=0),
         knots=knots,
+        lengths=np.mean([split.lengths for split in splits], axis=0, dtype=float),
     )

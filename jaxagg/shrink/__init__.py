@@ -1,6 +1,7 @@
 """Kernels that shrink noisy coefficients: James-Stein, empirical Bayes, and thresholds."""
 
 from jaxagg.shrink.bayes.kernels import Posterior, empirical_bayes, empirical_bayes_risk
+from jaxagg.shrink.dyadic import dyadic_soft
 from jaxagg.shrink.rules import garrote, hard, soft
 from jaxagg.shrink.stein import (
     block_james_stein,
@@ -23,6 +24,7 @@ __all__ = [
     "Posterior",
     "bayes_threshold",
     "block_james_stein",
+    "dyadic_soft",
     "empirical_bayes",
     "empirical_bayes_risk",
     "estimate_sigma",
