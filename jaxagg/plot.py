@@ -133,17 +133,32 @@ def weights_over_time(
     history: History,
     ax: Axes | None = None,
     *,
-    series: int = 0,
+    series: object = None,
     most: int = 8,
     time: ArrayLike | None = None,
 ) -> Axes:
-    """The stacked weights of an online blend. Beyond the `most` largest, candidates are pooled."""
-    if history.weights is None:
+    """The stacked weights of an online blend. Beyond the `most` largest, candidates are pooled.
+
+    Args:
+        series: the label of the series to draw, or its position in a batch. By default, the first.
+        time: for the horizontal axis: a value for each row of the input, or of that series.
+    """
+    label = series
+    if history.forecasts.ndim == 2 and isinstance(series, int | np.integer):
+        label = history.labels[series]
+    if series is None and history.labels:
+        first = 0 if history.layout is None else min(history.layout.series, default=0)
+        label = history.labels[first]
+    values = history[label].weights
+    if values is None:
         raise ValueError("This history has no weights. Update with keep_weights=True.")
+    if not len(values):
+        raise ValueError(f"Series {label!r} has no rows in this history. Choose another.")
+    if time is not None and np.shape(time) == history.forecasts.shape[-1:]:
+        time = np.asarray(time)[history.rows_of(label)]
     ax = _axes(ax)
-    values = history.weights
-    if values.ndim == 3:
-        values = values[series]
+    if history.labels:
+        ax.set_title(f"series {label}", parse_math=False)
     order = np.argsort(-values.sum(axis=0), kind="stable")
     layers = [values[:, j] for j in order[:most]]
     names = [history.names[j] for j in order[:most]]

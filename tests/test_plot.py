@@ -46,6 +46,18 @@ def test_weights_over_time(ax):
     assert len(plot.weights_over_time(history, ax).get_legend().get_texts()) == 3
 
 
+def test_weights_over_time_draws_the_labelled_series_in_time_order(ax):
+    frame = {"shop": [*"qpqp"], "day": [8, 1, 7, 2], "a": [1] * 4, "b": [3] * 4, "y": [3, 1, 3, 1]}
+    _, history = jaxagg.online.update(jaxagg.online.init(), frame, "y", series="shop", time="day")
+    plot.weights_over_time(history, ax, series="q", time=frame["day"])
+    assert ax.get_legend().get_texts()[0].get_text() == "b"
+    assert {(7, 0.5), (8, 1)} <= set(map(tuple, ax.collections[0].get_paths()[0].vertices))
+    with pytest.raises(ValueError, match="no series 'r'"):
+        plot.weights_over_time(history, ax, series="r")
+    _, batch = jaxagg.online.update(jaxagg.online.init(), np.ones((3, 2, 2)), np.ones((3, 2)))
+    assert plot.weights_over_time(batch, ax, series=-1).get_title() == "series 2"
+
+
 def test_denoised_and_risk_curves(ax):
     result = jaxagg.denoise(Y, "bayes")
     np.testing.assert_array_equal(plot.denoised(Y, result, ax).lines[1].get_ydata(), result.signal)

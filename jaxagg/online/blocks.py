@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import jax
@@ -42,7 +42,7 @@ class InfiniteInput(Exception):
 
 
 class Run(NamedTuple):
-    """The result of going through some rows."""
+    """The result of going through some rows. It has an axis of series if the input had one."""
 
     state: OnlineState
     forecasts: np.ndarray  # (series, rows)
@@ -64,26 +64,28 @@ def plan_blocks(series: int, rows: int, candidates: int) -> tuple[list[_host.Par
 
 
 def _run_block(
-    rule: Rule, state: OnlineState, predictions: Array, y: Array, rows: int, keep_weights: bool
+    rule: Rule, state: OnlineState, predictions: Array, y: Array, rows: Array, keep_weights: bool
 ) -> BlockResult:
-    """Runs the first `rows` of a (rows, candidates, series) block.
+    """Runs the first `rows` of a (rows, candidates, series) block: one count, or each series' own.
 
-    The padding is never run, since it would advance the queue of delayed outcomes.
+    Padding must leave the state alone, since it would advance the queue of delayed outcomes.
     """
 
     def run_row(row: Array, found: BlockResult) -> BlockResult:
-        state, forecasts, kept = found
-        state, (forecast, weights) = online_step(rule, state, (predictions[row], y[row]))
+        before, forecasts, kept = found
+        state, (forecast, weights) = online_step(rule, before, (predictions[row], y[row]))
+        if rows.ndim:
+            state = jax.tree.map(partial(jnp.where, row < rows), state, before)
         if kept is not None:
             kept = lax.dynamic_update_index_in_dim(kept, weights.astype(kept.dtype), row, 0)
         return state, lax.dynamic_update_index_in_dim(forecasts, forecast, row, 0), kept
 
     kept = jnp.zeros_like(predictions) if keep_weights else None
-    return lax.fori_loop(0, rows, run_row, (state, jnp.zeros_like(y), kept))
+    return lax.fori_loop(0, rows.max(), run_row, (state, jnp.zeros_like(y), kept))
 
 
 def _run_block_on_cpu(
-    rule: Rule, state: OnlineState, predictions: Array, y: Array, rows: int, keep_weights: bool
+    rule: Rule, state: OnlineState, predictions: Array, y: Array, rows: Array, keep_weights: bool
 ) -> BlockResult:
     """`_run_block`, with a hint that XLA compile a small loop as one function.
 
@@ -117,39 +119,78 @@ def _as_block(values: np.ndarray, rows: int, dtype: np.dtype) -> np.ndarray:
     block = _host.aligned((rows, *series_last.shape[1:]), dtype)
     block[: len(series_last)] = series_last
     block[len(series_last) :] = 0
-    if np.isinf(block).any():
+    if np.isinf(block[: len(series_last)]).any():
         raise InfiniteInput
     return block
+
+
+def block_dtype(predictions: np.ndarray) -> np.dtype:
+    """The type in which the kernel takes these predictions, and gives their weights."""
+    return predictions.dtype if predictions.dtype == np.float32 else _host.widest()
+
+
+def on_kernel_precision(state: OnlineState) -> OnlineState:
+    """The state in the widest floats that the device has."""
+    dtype = _host.widest()
+    return jax.tree.map(lambda leaf: np.asarray(leaf, dtype), state)
+
+
+class BlockRunner:
+    """Calls the kernel. Make it under `full_precision`, and before any threads that share it."""
+
+    def __init__(self, rule: Rule, keep_weights: bool) -> None:
+        self._kernel = partial(_kernel_for(jax.default_backend()), rule, keep_weights=keep_weights)
+
+    def __call__(
+        self,
+        state: OnlineState,
+        predictions: np.ndarray,
+        y: np.ndarray,
+        height: int,
+        rows: int | np.ndarray,
+    ) -> Run:
+        """Runs (series, rows, candidates) predictions, padded to `height` rows.
+
+        `rows` says how many are real: one count, or each series' own.
+        """
+        _host.stop_if_cancelled()
+        block_predictions = _as_block(predictions, height, block_dtype(predictions))
+        block_y = _as_block(y, height, _host.widest())
+        state, forecasts, kept = self._kernel(state, block_predictions, block_y, rows)
+        given = y.shape[1]
+        weights = None if kept is None else np.moveaxis(np.asarray(kept)[:given], 2, 0)
+        return Run(state, np.asarray(forecasts)[:given].T, weights)
 
 
 def run_rows(
     rule: Rule, state: OnlineState, predictions: np.ndarray, y: np.ndarray, keep_weights: bool
 ) -> Run:
-    """Runs (series, rows, candidates) predictions and their (series, rows) outcomes."""
+    """Runs (series, rows, candidates) predictions and their outcomes, or one series' own."""
+    if y.ndim == 1:
+        state, forecasts, weights = run_rows(rule, state, predictions[None], y[None], keep_weights)
+        return Run(state, forecasts[0], None if weights is None else weights[0])
     series, rows, candidates = predictions.shape
     parts, height = plan_blocks(series, rows, candidates)
-    dtype = predictions.dtype if predictions.dtype == np.float32 else _host.widest()
+    state = on_kernel_precision(state)
     forecasts = np.empty((series, rows))
     weights = None
     if keep_weights:  # Laid out as the kernel makes them, which saves a transpose.
-        weights = np.moveaxis(np.empty((rows, candidates, series), dtype), 2, 0)
+        weights = np.moveaxis(np.empty((rows, candidates, series), block_dtype(predictions)), 2, 0)
 
     def run_part(part: _host.Part) -> OnlineState:
-        own = jax.tree.map(lambda leaf: np.asarray(leaf, _host.widest())[..., part.items], state)
+        own = jax.tree.map(lambda leaf: leaf[..., part.items], state)
         for start in range(0, rows, height):
-            _host.stop_if_cancelled()
             block = (part.items, slice(start, start + height))
             count = min(height, rows - start)
-            block_predictions = _as_block(predictions[block], height, dtype)
-            block_y = _as_block(y[block], height, _host.widest())
-            own, found, used = kernel(rule, own, block_predictions, block_y, count, keep_weights)
-            forecasts[block] = np.asarray(found)[:count].T
+            own, forecasts[block], used = run_block(
+                own, predictions[block], y[block], height, count
+            )
             if weights is not None:
-                weights[block] = np.moveaxis(np.asarray(used)[:count], 2, 0)
+                weights[block] = used
         return jax.tree.map(lambda leaf: np.asarray(leaf, float)[..., part.repeated :], own)
 
     with _host.full_precision():
-        kernel = _kernel_for(jax.default_backend())
+        run_block = BlockRunner(rule, keep_weights)
         states = list(_host.threaded(run_part, parts))
     joined = jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=-1), *states)
     return Run(joined, forecasts, weights)

@@ -1,6 +1,5 @@
 """Finds an online blend's candidates in each new input."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +7,11 @@ import numpy as np
 from jaxagg._arrays import when
 from jaxagg._host import warn
 from jaxagg._keys import KEY_FINDING, LONG_RECORD, find_keys, named_like_keys
-from jaxagg._tables import Table, listed
+from jaxagg._tables import Data, Table, listed
+from jaxagg.online.roles import Roles
 from jaxagg.sources.host import HostMatrix
+
+CUTOFF = "cutoff"  # Where statsforecast and its siblings put the start of a backtest's window.
 
 
 class Columns(NamedTuple):
@@ -18,19 +20,18 @@ class Columns(NamedTuple):
     Attributes:
         names: of the candidates, or their positions as text.
         named: whether a frame's columns are matched by name.
-        series: how many there are, or None if the input has no axis for them.
+        series: the length of a batch's leading axis, or None if the input has no such axis.
         outcome: the column that `update` was last told holds y.
+        others: the columns that are known not to be candidates.
+        chosen: whether the user listed the candidates, so that any other column is ignored.
     """
 
     names: tuple[str, ...] = ()
     named: bool = False
     series: int | None = None
     outcome: str | None = None
-
-    @property
-    def row_shape(self) -> tuple[int, int]:
-        """(candidates, series): the shape of a row in the kernel."""
-        return len(self.names), self.series or 1
+    others: tuple[str, ...] = ()
+    chosen: bool = False
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -39,65 +40,94 @@ class Columns(NamedTuple):
             return ()
         return (self.series,)
 
-    def as_given(self, values: np.ndarray) -> np.ndarray:
-        """Drops the leading axis of series, unless the input had one."""
-        if self.series is None:
-            return values[0]
-        return values
+    def with_roles(self, table: Table, roles: Roles) -> "Columns":
+        """The layout, knowing that the columns which these arguments name are not candidates."""
+        taken = roles.columns(table)
+        for name, role in taken.items():
+            if self.named and name in self.names:
+                raise ValueError(f"{role}={name!r} is one of the candidates. Name another column.")
+        outcome = roles.y if isinstance(roles.y, str) else self.outcome
+        return self._replace(outcome=outcome, others=tuple(dict.fromkeys([*self.others, *taken])))
 
     def read(self, table: Table) -> np.ndarray:
-        """(series, rows, candidates) predictions, with NaN for a candidate that a frame lacks."""
-        known = []
-        if self.outcome is not None:
-            known.append(self.outcome)
+        """(*batch_shape, rows, candidates) predictions, with NaN for a column that is left out."""
         if not self.named and table.keys is not None:
-            others = [name for name in table.names_without({}) or () if name not in known]
-            table = Table.read(table.numbers(others, "predictions"))
+            names = [name for name in _offered(table, Roles()) or () if name not in self.others]
+            table = Table.read(table.numbers(names, "predictions"))
         everyone = range(len(self.names))
         values, _ = table.match(
-            self.names, self.named, everyone, self.batch_shape, optional=True, known=known
+            self.names, self.named, everyone, self.batch_shape, optional=True, known=self.others
         )
-        if self.series is None:
-            return values[None]
         return values
 
 
-def _candidate_names(table: Table, outcome: str | None) -> list[str] | None:
-    names = table.names_without({})
-    if names is None:
-        return None
-    return [name for name in names if name != outcome]
+def _offered(table: Table, roles: Roles, chosen: Data = None) -> list[str] | None:
+    """The `chosen` columns, or else all that could be point forecasts."""
+    taken = roles._asdict()
+    if chosen is None and table.has(CUTOFF):
+        taken[CUTOFF] = CUTOFF
+    return table.candidates(taken, chosen)
 
 
-def first_columns(table: Table, outcome: str | None) -> Columns:
-    """The layout of a first input, in which every column but the outcome's is a candidate."""
-    names = _candidate_names(table, outcome)
-    shape = table.numbers(names, "predictions").shape
+def _as_names(names: Data) -> list[str]:
+    if isinstance(names, str):
+        return [names]
+    return list(map(str, names))
+
+
+def first_columns(table: Table, roles: Roles, candidates: Data = None) -> Columns:
+    """The layout of a first input."""
+    names = _offered(table, roles, candidates)
+    if names:
+        shape = (*table.data.shape, len(names))
+    else:
+        shape = table.numbers(names, "predictions").shape
     if len(shape) not in (2, 3) or 0 in shape:
         raise ValueError(f"Expected (rows, candidates) or (series, rows, candidates), not {shape}.")
-    if names is not None:
-        return Columns(tuple(names), named=True, outcome=outcome)
-    positions = tuple(map(str, range(shape[-1])))
-    if len(shape) == 3:
-        return Columns(positions, series=shape[0])
-    return Columns(positions)
+    taken = set(names or ())
+    columns = Columns(
+        names=tuple(names or map(str, range(shape[-1]))),
+        named=names is not None,
+        series=shape[0] if len(shape) == 3 else None,
+        others=tuple(name for name in table.keys or () if name not in taken),
+        chosen=candidates is not None,
+    )
+    return columns.with_roles(table, roles)
+
+
+def _with_chosen(columns: Columns, table: Table, roles: Roles, candidates: Data) -> Columns:
+    """The layout once `candidates` has listed the learner's own, and perhaps more."""
+    if not columns.named:
+        raise ValueError("This learner began with an array, so it has no names. Drop candidates.")
+    wanted = _as_names(candidates)
+    if left_out := sorted(set(columns.names).difference(wanted)):
+        raise ValueError(
+            f"candidates leaves out {listed(left_out)}, which the learner has. List them all. To "
+            "rest one, drop its column."
+        )
+    new = sorted(set(wanted).difference(columns.names), key=wanted.index)
+    if new:
+        _offered(table, roles, new)  # Refuses what is not a free column.
+    return columns._replace(names=(*columns.names, *new), chosen=True)
 
 
 def later_columns(
-    columns: Columns, table: Table, outcome: str | None, newcomers: Sequence[object]
+    columns: Columns, table: Table, roles: Roles, candidates: Data, newcomers: Data
 ) -> Columns:
-    """The layout with those `newcomers` that the table has. Any other new column is refused."""
-    if outcome is not None:
-        columns = columns._replace(outcome=outcome)
+    """The layout with those `newcomers` that the table has.
+
+    Any other new column is refused, unless the candidates were chosen.
+    """
+    columns = columns.with_roles(table, roles)
+    if candidates is not None:
+        columns = _with_chosen(columns, table, roles, candidates)
     if not columns.named:
         return columns
-    if outcome in columns.names:
-        raise ValueError(f"y={outcome!r} is one of the candidates. Name the column of outcomes.")
-    names = _candidate_names(table, columns.outcome) or []
-    candidates = set(columns.names)
-    new = [name for name in names if name not in candidates]
-    welcome = set(map(str, newcomers))
-    if strangers := [name for name in new if name not in welcome]:
+    welcome = set(_as_names(newcomers)).difference(columns.names)
+    new = [name for name in table.names_without(roles._asdict()) or () if name in welcome]
+    known = {*columns.names, *columns.others, *new}
+    strangers = [name for name in _offered(table, roles) or () if name not in known]
+    if strangers and not columns.chosen:
         raise ValueError(
             f"New columns: {listed(strangers)}. Drop them, name them in newcomers, or rename them "
             f"if they are misspelt: the candidates are {listed(columns.names)}."
@@ -106,12 +136,12 @@ def later_columns(
 
 
 def without_keys(values: np.ndarray, outcomes: np.ndarray, columns: Columns) -> np.ndarray:
-    """One series' predictions, with any counter, id, fold or horizon absent, and a warning."""
-    if columns.series is not None or values.shape[1] < LONG_RECORD:
+    """The predictions, with any counter, id, fold or horizon absent, and a warning."""
+    if columns.series is not None or len(values) < LONG_RECORD:
         return values
-    y = outcomes[0].astype(float)
+    y = outcomes.astype(float)
     with np.errstate(all="ignore"):
-        matrix = HostMatrix(values[0], y)
+        matrix = HostMatrix(values, y)
         is_key = find_keys(matrix, y, np.isfinite(y), named_like_keys(columns.names), when)
     if not is_key.any():
         return values
@@ -121,15 +151,16 @@ def without_keys(values: np.ndarray, outcomes: np.ndarray, columns: Columns) -> 
 
 
 def refuse_infinite(values: np.ndarray, columns: Columns) -> None:
-    """Refuses inf in (series, rows, candidates) predictions, or in (series, rows) outcomes."""
+    """Refuses inf in predictions or in outcomes, which are shaped as they were given."""
     is_infinite = np.isinf(values)
     if not is_infinite.any():
         return
-    series, row, *column = np.argwhere(is_infinite)[0]
+    position = np.argwhere(is_infinite)[0]
+    row, *column = position[len(columns.batch_shape) :]
     label = "y"
     if column:
         label = f"Column {columns.names[column[0]]!r}"
     place = f"row {row}"
     if columns.series is not None:
-        place += f" of series {series}"
+        place += f" of series {position[0]}"
     raise ValueError(f"{label} is infinite at {place}. Use NaN for a gap.")

@@ -3,23 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import jax
 import numpy as np
 
 from jaxagg._devices import refuse_tracers
-from jaxagg._tables import Table
-from jaxagg.mixing.online import OnlineState
+from jaxagg._tables import Data, Table
 from jaxagg.mixing.online.steps import blank_state
 from jaxagg.online.blocks import InfiniteInput, run_rows
-from jaxagg.online.columns import (
-    Columns,
-    first_columns,
-    later_columns,
-    refuse_infinite,
-    without_keys,
-)
+from jaxagg.online.clock import Clock
+from jaxagg.online.columns import first_columns, later_columns, refuse_infinite, without_keys
 from jaxagg.online.history import History
 from jaxagg.online.learner import KERNEL, Learner
+from jaxagg.online.ragged import Ragged
+from jaxagg.online.roles import Roles, read_input, recalled
+from jaxagg.online.series import Roster
+from jaxagg.online.states import of_series, with_candidates
 
 
 def init(
@@ -37,67 +34,119 @@ def init(
     return Learner(rule, forgetting, delay, screen)
 
 
-def _with_room(learner: Learner, columns: Columns) -> OnlineState:
-    """The learner's state, with a blank place for each of these candidates that is new."""
-    if learner.state is not None and columns.names == learner.names:
-        return learner.state
-    blank = blank_state(np.zeros(columns.row_shape), learner.delay)
+def _remembered(learner: Learner, table: Table, roles: Roles) -> Roles:
+    """The roles, with the columns of earlier updates for any that were left out."""
+    time = roles.time
+    if learner.clock is not None:
+        time = recalled("time", time, [learner.clock.column], table)
+    return Roles(
+        y=recalled("y", roles.y, [learner.columns.outcome], table),
+        series=learner.series_in(table, roles.series),
+        time=time,
+    )
+
+
+def _with_columns(
+    learner: Learner, table: Table, roles: Roles, candidates: Data, newcomers: Sequence[str]
+) -> Learner:
+    """The learner with a blank place for each candidate that is new."""
     if learner.state is None:
-        return blank
+        columns = first_columns(table, roles, candidates)
+        state = blank_state(np.zeros((len(columns.names), columns.series or 1)), learner.delay)
+    else:
+        columns = later_columns(learner.columns, table, roles, candidates, newcomers)
+        state = with_candidates(learner.state, len(columns.names))
+    return replace(learner, columns=columns, state=state)
 
-    def widened(old: np.ndarray, new: np.ndarray) -> np.ndarray:
-        if old.ndim == 1:  # The candidates share it.
-            return old
-        return np.concatenate([old, new[..., len(learner.names) :, :]], axis=-2)
 
-    return jax.tree.map(widened, learner.state, blank)
+def _with_series(learner: Learner, table: Table, series: Data) -> tuple[Learner, np.ndarray]:
+    """The learner with a blank place for each series that is new, and each row's place."""
+    if series is None:
+        return learner, np.zeros(table.rows, int)
+    earlier = learner.roster or Roster()
+    roster, places = earlier.admit(table, series)
+    if roster.labels == earlier.labels:
+        return replace(learner, roster=roster), places
+    assert learner.state is not None
+    sources = earlier.places(roster.labels)
+    clock = None if learner.clock is None else learner.clock.of_series(sources)
+    state = of_series(learner.state, sources)
+    return replace(learner, state=state, roster=roster, clock=clock), places
+
+
+def _with_rows(learner: Learner, table: Table, roles: Roles) -> tuple[Learner, Ragged | None]:
+    """The learner with these series and times, and the rows' layout unless they run as they are."""
+    if roles.series is None and roles.time is None:
+        return learner, None
+    if learner.columns.series is not None:
+        raise ValueError(
+            "series and time are for (rows, candidates) input. A batch has its series on its first "
+            "axis and its rows in time order: leave them out, or stack it into long form."
+        )
+    learner, places = _with_series(learner, table, roles.series)
+    if roles.time is None:
+        return learner, Ragged(places, order=np.argsort(places, kind="stable"))
+    clock = learner.clock or Clock(None, latest=(None,) * max(len(learner.labels), 1))
+    clock, order = clock.advance(table, roles.time, places, learner.labels)
+    return replace(learner, clock=clock), Ragged(places, order)
 
 
 def update(
     learner: Learner,
-    predictions: object,
-    y: object,
+    predictions: Data,
+    y: Data = None,
     *,
+    series: Data = None,
+    time: Data = None,
+    candidates: Sequence[str] | None = None,
     newcomers: Sequence[str] = (),
     keep_weights: bool = True,
 ) -> tuple[Learner, History]:
     """Forecasts each row in turn from earlier outcomes alone, then learns from its own.
 
+    The learner remembers which columns held `y`, `series` and `time`, and the `candidates`.
+
     Args:
         learner: from `init`, an earlier `update`, or `jaxagg.load`.
-        predictions: (rows, candidates) in time order, or (series, rows, candidates). NaN marks a
-            candidate that is absent. A frame may also leave out its column.
+        predictions: (rows, candidates), a batch of (series, rows, candidates), or one record. NaN
+            marks a candidate that is absent. A frame may also leave out its column.
         y: (rows,), (series, rows), or a column's name. NaN marks an outcome that is never known.
+        series: each row's label, or the names of the columns or index levels that hold it. Each
+            series learns on its own, and may be absent from an update or join at a later one.
+        time: each row's time, or its column's name. Rows may then come in any order, but a series
+            may not repeat a time or go back. Without it, each series' rows are in time order.
+        candidates: the columns to blend. By default they are all that have no role, except
+            "cutoff" and the ends of intervals, such as "ets-lo-80".
         newcomers: the names of any columns that join as candidates now.
         keep_weights: whether the history has every row's weights, which are as large as the input.
 
     >>> learner, history = update(init(), {"a": [1, 2, 3], "b": [3, 4, 5]}, [1, 2, 3])
     >>> history.forecasts.tolist()
     [2.0, 2.0, 3.0]
+    >>> long = {"shop": ["p", "q"], "a": [1, 1], "b": [3, 3], "y": [1, 3]}
+    >>> learner, history = update(init(), long, "y", series="shop")
+    >>> learner.labels, learner.weights.tolist()
+    (('p', 'q'), [[1.0, 0.0], [0.0, 1.0]])
     """
     refuse_tracers("online.update", KERNEL, learner, predictions, y)
-    table = Table.read(predictions)
-    table.names_without({"y": y})  # Refuses a y that names no column.
-    outcome = y if isinstance(y, str) else None
-    if learner.state is None:
-        columns = first_columns(table, outcome)
-    else:
-        columns = later_columns(learner.columns, table, outcome, newcomers)
+    table, roles, _ = read_input(predictions, Roles(y, series, time), learner.names)
+    roles = _remembered(learner, table, roles)
+    learner = _with_columns(learner, table, roles, candidates, newcomers)
+    columns = learner.columns
     values = columns.read(table)
-    series, rows, _ = values.shape
-    outcomes = table.per_row(y, (*columns.batch_shape, rows), "y").reshape(series, rows)
+    outcomes = table.per_row(roles.y, values.shape[:-1], "y")
+    learner, layout = _with_rows(learner, table, roles)
     values = without_keys(values, outcomes, columns)
 
-    state = _with_room(learner, columns)
+    assert learner.state is not None
+    run = run_rows if layout is None else layout.run
     try:
-        state, forecasts, weights = run_rows(
-            learner.kernel_rule, state, values, outcomes, keep_weights
+        state, forecasts, weights = run(
+            learner.kernel_rule, learner.state, values, outcomes, keep_weights
         )
     except InfiniteInput:
         refuse_infinite(outcomes, columns)
         refuse_infinite(values, columns)
         raise
-    if weights is not None:
-        weights = columns.as_given(weights)
-    history = History(columns.as_given(forecasts), weights, columns.names)
-    return replace(learner, columns=columns, state=state), history
+    history = History(forecasts, weights, columns.names, learner.labels, layout)
+    return replace(learner, state=state), history
