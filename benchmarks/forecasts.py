@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import jaxagg
 from benchmarks import peers
@@ -37,6 +38,20 @@ def numpy_mlpol(predictions, y, keep_weights):
     return forecasts, history
 
 
+def long_frame(series=10_000, rows=50, candidates=20):
+    """What it costs to find the series, order their rows and put the results back."""
+    predictions, y = library(rows, candidates, problems=(series,))
+    frame = pd.DataFrame(predictions.reshape(-1, candidates)).assign(
+        y=y.ravel(),
+        shop=np.repeat([f"shop {i}" for i in range(series)], rows),
+        day=np.tile(pd.date_range("2024-01-01", periods=rows), series),
+    )
+    ours = seconds(partial(online.update, online.init(), frame, "y", series="shop", time="day"))
+    batch = seconds(partial(online.update, online.init(), predictions, y))
+    work = f"MLpol, {series:,} series x {rows} x {candidates}, as a long pandas frame"
+    versus(work, ours, "jaxagg on a 3-D array", batch)
+
+
 def main():
     header()
     data = library(1000, 20, problems=(10_000,))
@@ -44,6 +59,7 @@ def main():
         ours = seconds(partial(online.update, online.init(), *data, keep_weights=keep), 3)
         work = f"MLpol, 10,000 series x 1,000 x 20, keep_weights={keep}"
         versus(work, ours, "NumPy loop", seconds(partial(numpy_mlpol, *data, keep), 1))
+    long_frame()
 
 
 def judge(data):
