@@ -212,6 +212,7 @@ def test_refusals(fitted):
         (lambda: online.update(learner, later.drop(columns="day")), "lacks 'day'"),
         (lambda: learner.predict(FRAME[NAMES]), "lacks 'shop'"),
         (lambda: online.update(START, FRAME), "needs y="),
+        (lambda: online.update(START, FRAME.drop(columns=NAMES), "y", **KEYS), "no candidates"),
         (lambda: online.update(START, FRAME, "y", series="shp"), "Did you mean 'shop'"),
         (lambda: online.update(learner, later.assign(shop=np.nan)), "series is blank at row 0"),
         (lambda: online.update(learner, later.assign(day=np.nan)), "time is blank at row 0"),

@@ -78,10 +78,12 @@ def _as_names(names: Data) -> list[str]:
 def first_columns(table: Table, roles: Roles, candidates: Data = None) -> Columns:
     """The layout of a first input."""
     names = _offered(table, roles, candidates)
-    if names:
+    if names is None:
+        shape = table.numbers(None, "predictions").shape
+    elif names:
         shape = (*table.data.shape, len(names))
     else:
-        shape = table.numbers(names, "predictions").shape
+        raise ValueError("predictions has no candidates. Add a column for each one's forecasts.")
     if len(shape) not in (2, 3) or 0 in shape:
         raise ValueError(f"Expected (rows, candidates) or (series, rows, candidates), not {shape}.")
     taken = set(names or ())
