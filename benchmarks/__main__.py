@@ -16,10 +16,13 @@ from threadpoolctl import threadpool_info  # noqa: E402
 SUITES = [
     "combining",
     "yang",
+    "johnstone",
     "accuracy",
     "ablation",
     "forecasts",
     "denoising",
+    "means",
+    "recordings",
     "selection",
     "scaling",
     "shapes",

@@ -9,6 +9,8 @@ from jax import Array
 
 from jaxagg._numerics import contract, dot
 from jaxagg.mixing.arm import Stages
+from jaxagg.mixing.densities import log_densities
+from jaxagg.mixing.likelihood import Likelihood
 from jaxagg.mixing.particles.prior import Points, Prior
 from jaxagg.mixing.particles.proposals import fresh_chances
 
@@ -39,6 +41,7 @@ class Problem(NamedTuple):
     stages: Stages
     prior: Prior
     rivals: Rivals
+    likelihood: Likelihood
     constants: Constants
 
 
@@ -49,7 +52,7 @@ def no_rivals(y: Array) -> Rivals:
 
 def derive_constants(y: Array, stages: Stages, prior: Prior) -> Constants:
     """The constants of the problem that has these parts."""
-    weight = jnp.where(jnp.arange(len(y)) < stages.split, stages.weight[stages.order], 0)
+    weight = stages.variance_weights()
     weight /= weight.sum()
     ordered = y[stages.order]
     variance = dot(weight, (ordered - dot(weight, ordered)) ** 2)
@@ -84,3 +87,22 @@ def blend_errors(problem: Problem, rows: Array, coefficients: Array) -> Array:
     """(rows, particles): the errors of the blends that have these `error_coefficients`."""
     features = jnp.column_stack([problem.errors[rows], problem.y[rows]])
     return contract(features, coefficients, 1, 1)
+
+
+def noise_variance(problem: Problem, mean_squares: Array) -> Array:
+    """sigma^2 for blends that have these mean squared errors in the variance stage."""
+    if problem.likelihood.is_standardised:
+        return jnp.ones_like(mean_squares)
+    return jnp.maximum(mean_squares, problem.constants.variance_floor)
+
+
+def log_likelihoods(problem: Problem, errors: Array, mean_squares: Array) -> list[Array]:
+    """log(h(residual / sigma) / sigma) of (rows, blends) errors, for each density h."""
+    sigma = jnp.sqrt(noise_variance(problem, mean_squares))
+    terms = log_densities(problem.likelihood.densities, errors * (-1 / sigma))
+    return [term - jnp.log(sigma) for term in terms]
+
+
+def gaussian_log_likelihood(rows: Array, squares: Array, variance: Array) -> Array:
+    """The sum of Gaussian `log_likelihoods` over rows whose squared errors add to `squares`."""
+    return -(rows * jnp.log(2 * np.pi * variance) + jnp.maximum(squares, 0) / variance) / 2

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxagg._numerics import dot
 from jaxagg.mixing.particles.chunks import ELEMENT_WORK, repeat
-from jaxagg.mixing.particles.problem import Problem, blend_errors, by_island
+from jaxagg.mixing.particles.problem import Problem, blend_errors, by_island, log_likelihoods
 from jaxagg.mixing.particles.resampling import evenness
 
 BLOCK = 16  # Rows per step.
@@ -24,8 +24,9 @@ class Posterior(NamedTuple):
 
     position: Array  # Of the next row, in the order of rows.
     left: Array  # The share of that row's likelihood that is still to be applied.
+    unburned: Array  # Likewise, of the variance stage's likelihood.
     log_weights: Array  # (islands, particles of an island)
-    rival_log_weights: Array  # (rivals,)
+    rival_log_weights: Array  # (densities * rivals,)
 
 
 class Sweep(NamedTuple):
@@ -35,7 +36,7 @@ class Sweep(NamedTuple):
     powers: Array  # By position: the power of each row's likelihood that was applied.
     squares: Array  # (particles,): squared errors, summed with those powers over all sweeps.
     credit: Array  # (islands, particles of an island): posterior probabilities, summed over rows.
-    rival_credit: Array  # (islands, rivals), likewise.
+    rival_credit: Array  # (islands, densities * rivals), likewise.
     is_uneven: Array
 
 
@@ -43,20 +44,14 @@ class Course(NamedTuple):
     """What stays fixed during a sweep."""
 
     coefficients: Array  # The particles' `error_coefficients`.
-    variances: Array  # (particles,)
-    rival_variances: Array  # (rivals,)
+    mean_squares: Array  # (particles,), in the variance stage.
+    density: Array  # (particles,): which of the densities each one holds to.
+    rival_mean_squares: Array  # (rivals,)
     until: Array  # The position at which the sweep ends even if the weights are even.
     may_stop_early: Array
 
 
-def _log_likelihood(errors: Array, variance: Array, floor: Array) -> Array:
-    """The Gaussian log density, up to a constant."""
-    variance = jnp.maximum(variance, floor)
-    wildest = jnp.finfo(errors.dtype).max ** 0.5
-    return -(jnp.log(variance) + jnp.minimum(errors**2 / variance, wildest)) / 2
-
-
-def _bearable_fraction(log_weights: Array, log_likelihood: Array) -> Array:
+def bearable_fraction(log_weights: Array, log_likelihood: Array) -> Array:
     """The largest of a ladder of powers of the likelihood that leaves the weights even."""
     rungs = jnp.arange(1, BLOCK + 1, dtype=log_weights.dtype)
     fractions = jnp.exp2(-(rungs**1.25))
@@ -91,9 +86,12 @@ def _apply_block(data: tuple[Problem, Course], sweep: Sweep) -> Sweep:
 
     # The log weights after each row of the block, if all were applied whole.
     errors = blend_errors(problem, rows, course.coefficients)
-    floor = problem.constants.variance_floor
-    terms = _log_likelihood(errors, course.variances, floor)
-    rival_terms = _log_likelihood(problem.rivals.errors[rows], course.rival_variances, floor)
+    terms = lax.select_n(
+        jnp.broadcast_to(course.density, errors.shape),
+        *log_likelihoods(problem, errors, course.mean_squares),
+    )
+    rival_errors = problem.rivals.errors[rows]
+    rival_terms = jnp.hstack(log_likelihoods(problem, rival_errors, course.rival_mean_squares))
     running_sum = jnp.tri(BLOCK, dtype=power.dtype) * power
     logits = posterior.log_weights + by_island(dot(running_sum, terms))
     rival_logits = posterior.rival_log_weights + dot(running_sum, rival_terms)
@@ -104,7 +102,7 @@ def _apply_block(data: tuple[Problem, Course], sweep: Sweep) -> Sweep:
     last = jnp.minimum(whole_rows, BLOCK - 1)
     before_last = jnp.where(last > 0, logits[last - 1], posterior.log_weights)
     last_term = by_island(power[last] * terms[last])
-    fraction = jnp.where(is_uneven, _bearable_fraction(before_last, last_term), 1)
+    fraction = jnp.where(is_uneven, bearable_fraction(before_last, last_term), 1)
     applied = power * jnp.where(place == last, fraction, place < last)
     left_of_last = (1 - fraction) * jnp.where(last == 0, posterior.left, 1)
 
@@ -112,7 +110,7 @@ def _apply_block(data: tuple[Problem, Course], sweep: Sweep) -> Sweep:
     level = log_weights.max()
     credit, rival_credit = _credits(logits, rival_logits, weight * (place < whole_rows))
     return Sweep(
-        posterior=Posterior(
+        posterior=posterior._replace(
             position=posterior.position + whole_rows.astype(jnp.int32),
             left=jnp.where(is_uneven, left_of_last, 1),
             log_weights=log_weights - level,
@@ -134,10 +132,11 @@ def _goes_on(data: tuple[Problem, Course], sweep: Sweep) -> Array:
 def row_work(problem: Problem, particles: int) -> int:
     """What applying one row costs."""
     candidates = problem.errors.shape[1]
-    return particles * candidates + (particles + len(problem.rivals.log_prior)) * ELEMENT_WORK
+    terms = (particles + len(problem.rivals.log_prior)) * len(problem.likelihood.densities)
+    return particles * candidates + terms * ELEMENT_WORK
 
 
 def reweight(problem: Problem, course: Course, sweep: Sweep) -> Sweep:
     """Applies rows until the weights are uneven, or the course ends."""
-    work = BLOCK * row_work(problem, len(course.variances))
+    work = BLOCK * row_work(problem, len(course.mean_squares))
     return repeat(_goes_on, _apply_block, (problem, course), sweep, work)

@@ -1,5 +1,6 @@
 """The sampler: `init`, then a `step` of reweighting, resampling and moving until the rows end."""
 
+import math
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +11,8 @@ from jax import Array
 
 from jaxagg._numerics import contract, dot
 from jaxagg.mixing.arm import Stages
-from jaxagg.mixing.particles import chunks, moves, products, reweighting
+from jaxagg.mixing.likelihood import Likelihood
+from jaxagg.mixing.particles import burn_in, chunks, moves, products, reweighting
 from jaxagg.mixing.particles.moves import Particles, Plan, Target
 from jaxagg.mixing.particles.prior import Points, Prior, classes, draw
 from jaxagg.mixing.particles.problem import (
@@ -47,7 +49,7 @@ class Totals(NamedTuple):
     """Each island's posterior means, summed over the rows so far."""
 
     coefficients: Array  # (islands, candidates)
-    rivals: Array  # (islands, rivals)
+    rivals: Array  # (islands, densities * rivals)
     parts: Array  # (islands, parts)
 
 
@@ -68,6 +70,7 @@ class State(NamedTuple):
     posterior: Posterior
     mixed_products: Products
     mixed_rows: Array  # The weight of the rows mixed so far.
+    powers: Array  # That weight, by position in the order of rows.
     totals: Totals
     number: Array  # Of the next step, from 1.
 
@@ -86,22 +89,27 @@ def _start(key: Array, problem: Problem, steps: Array, particles: int) -> _Start
     prior = problem.prior
     candidates = problem.errors.shape[1]
     rivals = len(problem.rivals.log_prior)
+    densities = len(problem.likelihood.densities)
     zeros = partial(jnp.zeros, dtype=problem.y.dtype)
     key = jax.random.fold_in(key, steps)
     points = draw(jax.random.fold_in(key, 0), prior, particles)
     log_weight = jnp.log(prior.masses.sum() / (particles // ISLANDS))
     no_products = Products(zeros((candidates, candidates)), zeros(candidates))
+    density = jnp.arange(particles, dtype=jnp.int32) % densities
+    widths = (candidates, densities * rivals, len(prior.parts))
     state = State(
-        particles=Particles(points, squares=zeros((2, particles))),
+        particles=Particles(points, zeros((2, particles)), density),
         posterior=Posterior(
-            position=jnp.asarray(problem.stages.split, jnp.int32),
+            position=jnp.asarray(problem.likelihood.first_mixed(problem.stages), jnp.int32),
             left=jnp.ones((), problem.y.dtype),
+            unburned=jnp.asarray(problem.likelihood.burns_in, problem.y.dtype),
             log_weights=by_island(jnp.full(particles, log_weight)),
-            rival_log_weights=problem.rivals.log_prior,
+            rival_log_weights=jnp.tile(problem.rivals.log_prior, densities) - math.log(densities),
         ),
         mixed_products=no_products,
         mixed_rows=zeros(()),
-        totals=Totals(*(zeros((ISLANDS, n)) for n in (candidates, rivals, len(prior.parts)))),
+        powers=jnp.zeros_like(problem.y),
+        totals=Totals(*(zeros((ISLANDS, width)) for width in widths)),
         number=jnp.int32(1),
     )
     sums = VarianceSums(no_products, zeros(particles), zeros(rivals))
@@ -109,8 +117,15 @@ def _start(key: Array, problem: Problem, steps: Array, particles: int) -> _Start
 
 
 @partial(jax.jit, inline=True)
-def _with_variances(particles: Particles, variances: Array) -> Particles:
-    return particles._replace(squares=particles.squares.at[0].set(variances))
+def _with_variances(problem: Problem, state: State, sums: VarianceSums) -> State:
+    squares = state.particles.squares.at[0].set(sums.particles)
+    rivals = state.posterior.rival_log_weights
+    if problem.likelihood.burns_in:
+        rivals += burn_in.rival_log_likelihood(problem, sums.rivals)
+    return state._replace(
+        particles=state.particles._replace(squares=squares),
+        posterior=state.posterior._replace(rival_log_weights=rivals),
+    )
 
 
 def init(key: Array, problem: Problem, steps: Array, particles: int) -> tuple[Run, State]:
@@ -118,19 +133,19 @@ def init(key: Array, problem: Problem, steps: Array, particles: int) -> tuple[Ru
     start = _start(key, problem, steps, particles)
     sums = products.add_variances(problem, start.sums, start.coefficients, start.position)
     run = Run(problem, start.key, steps, sums.products, sums.rivals)
-    state = start.state._replace(particles=_with_variances(start.state.particles, sums.particles))
-    return run, state
+    return run, _with_variances(problem, start.state, sums)
 
 
 @partial(jax.jit, inline=True)
 def _begin_sweep(run: Run, state: State) -> tuple[Course, Sweep]:
     stages = run.problem.stages
-    longest = (stages.stop - stages.split) // LEAST_MOVES + 1
+    longest = (stages.stop - run.problem.likelihood.first_mixed(stages)) // LEAST_MOVES + 1
     variances, squares = state.particles.squares
     course = Course(
         coefficients=error_coefficients(run.problem, state.particles.points),
-        variances=variances,
-        rival_variances=run.rival_variances,
+        mean_squares=variances,
+        density=state.particles.density,
+        rival_mean_squares=run.rival_variances,
         until=jnp.minimum(state.posterior.position + longest, stages.stop),
         may_stop_early=state.number < MOST_MOVES,
     )
@@ -142,6 +157,8 @@ def _begin_sweep(run: Run, state: State) -> tuple[Course, Sweep]:
         rival_credit=state.totals.rivals,
         is_uneven=jnp.array(False),
     )
+    if run.problem.likelihood.burns_in:
+        sweep = burn_in.temper(run.problem, state.particles.points, course, sweep)
     return course, sweep
 
 
@@ -166,27 +183,22 @@ def _end_sweep(run: Run, state: State, course: Course, sweep: Sweep) -> tuple[St
     points = state.particles.points
     resample_key, move_key = jax.random.split(jax.random.fold_in(run.key, state.number))
     parents, log_weights = resample(resample_key, sweep.posterior.log_weights)
-    weighted = Particles(points, jnp.stack([course.variances, sweep.squares]))
+    weighted = Particles(points, jnp.stack([course.mean_squares, sweep.squares]), course.density)
+    burned_share = state.posterior.unburned - sweep.posterior.unburned
+    burned = burned_share * problem.stages.variance_weights().sum()
     state = state._replace(
-        particles=jax.tree.map(lambda leaf: leaf[:, parents], weighted),
+        mixed_products=jax.tree.map(
+            lambda mixed, mean: mixed + burned * mean, state.mixed_products, run.variance_products
+        ),
+        particles=jax.tree.map(lambda leaf: leaf[..., parents], weighted),
         posterior=sweep.posterior._replace(log_weights=log_weights),
         mixed_rows=state.mixed_rows + sweep.powers.sum(),
+        powers=state.powers + sweep.powers,
         totals=_add_credit(state.totals, problem.prior, points, course, sweep),
         number=state.number + 1,
     )
     plan = Plan(move_key, run.steps, problem.constants.fresh_chances)
     return state, plan, sweep.posterior.position + 1
-
-
-def _target(run: Run, state: State) -> Target:
-    return Target(
-        variance_products=run.variance_products,
-        mixed_products=state.mixed_products,
-        mixed_rows=state.mixed_rows,
-        variance_floor=run.problem.constants.variance_floor,
-        log_prior=run.problem.constants.log_prior,
-        resolution=run.problem.prior.resolution,
-    )
 
 
 def step(run: Run, state: State) -> State:
@@ -197,7 +209,8 @@ def step(run: Run, state: State) -> State:
     state, plan, stop = _end_sweep(run, state, course, sweep)
     mixed = products.add_products(run.problem, state.mixed_products, sweep.powers, start, stop)
     state = state._replace(mixed_products=mixed)
-    return state._replace(particles=moves.move(_target(run, state), plan, state.particles))
+    target = Target(run.problem, run.variance_products, mixed, state.mixed_rows, state.powers, stop)
+    return state._replace(particles=moves.move(target, plan, state.particles))
 
 
 @partial(jax.jit, inline=True)
@@ -211,7 +224,7 @@ def _finish(run: Run, state: State) -> State:
     points = state.particles.points
     most_rows = len(problem.y) // LEAST_MOVES + products.BLOCK
     row_work = products.row_work(problem) + reweighting.row_work(problem, points.z.shape[1])
-    work = most_rows * row_work + MOST_STEPS * moves.step_work(points)
+    work = most_rows * row_work + MOST_STEPS * moves.step_work(problem, points)
     if work > 2 * chunks.CHUNK_WORK:  # Twice, since few steps come near this bound.
         return chunks.repeat_long_steps(_has_rows_left, step, run, state)
     return chunks.repeat(_has_rows_left, step, run, state, work)
@@ -226,7 +239,9 @@ def _monte_carlo_error(problem: Problem, islands: Totals) -> Array:
     errors += excess[:, None] * problem.y
     disagreement = dot(errors.var(axis=0, ddof=1), weight)
     size = dot(errors.mean(axis=0) ** 2, weight)
-    size += 1e-3 * dot(weight, problem.errors**2).min()  # An exact fit has no residuals.
+    # An exact fit has no residuals, but for rounding.
+    size += 1e-3 * dot(weight, problem.errors**2).min()
+    size += weight.sum() * problem.constants.variance_floor
     return jnp.sqrt(disagreement / ISLANDS / jnp.maximum(size, jnp.finfo(size.dtype).tiny))
 
 
@@ -247,6 +262,9 @@ class _Request:
 
 @partial(jax.jit, inline=True)
 def _conclude(request: _Request, totals: Totals, steps: Array) -> _Attempt:
+    densities = len(request.problem.likelihood.densities)
+    by_density = jnp.stack(jnp.split(totals.rivals, densities, axis=1))
+    totals = totals._replace(rivals=by_density.sum(axis=0))
     mass = totals.parts.sum(axis=1) + totals.rivals.sum(axis=1)
     islands = Totals(*(total / mass[:, None] for total in totals))
     error = _monte_carlo_error(request.problem, islands)
@@ -293,8 +311,9 @@ def sample_mixture(
     rivals: Rivals | None,
     tolerance: Array | float,
     particles: int,
+    likelihood: Likelihood = Likelihood(),
 ) -> Mixture:
-    """Gaussian ARM over a lattice of combinations of `errors + y[:, None]`, and any rivals.
+    """ARM over a lattice of combinations of `errors + y[:, None]`, and any rivals.
 
     Given tracers it is pure. Given concrete arrays it compiles its own pieces and runs them in
     short chunks, so that it can be interrupted: do not wrap it in `jit` for an eager call.
@@ -308,13 +327,14 @@ def sample_mixture(
         rivals: further candidates, or None.
         tolerance: while the error is above this, it starts again with more Metropolis steps.
         particles: a multiple of `ISLANDS`.
+        likelihood: how the rows are scored.
     """
     if particles < 8 * ISLANDS or particles % ISLANDS:
         raise ValueError(f"particles must be a multiple of {ISLANDS}, from 32, not {particles}.")
     if rivals is None:
         rivals = no_rivals(y)
     constants, attempt = _before_any_attempt(errors, y, stages, prior, rivals)
-    problem = Problem(errors, y, stages, prior, rivals, constants)
+    problem = Problem(errors, y, stages, prior, rivals, likelihood, constants)
     request = _Request(key, problem, tolerance, particles)
     request, attempt = chunks.place_beside(attempt.next_steps, (request, attempt))
     return chunks.repeat_long_steps(_is_wanting, _try_again, request, attempt).mixture
