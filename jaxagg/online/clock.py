@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from jaxagg._tables import Data, Key, Table, label_text
-from jaxagg.combining.inputs import _read_time as read_time
+from jaxagg.combining.roles import read_time
 from jaxagg.online.series import NEW, refuse_blanks
 
 # A time as JSON holds it, whichever library it came from: a number, or text that sorts.
