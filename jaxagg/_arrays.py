@@ -217,9 +217,14 @@ def masked_quantiles(values: Tensor, kept: Tensor, levels: Tensor) -> Tensor:
     ranked = xp.sort(masked(values, kept, xp.inf), axis=-1)
     last = xp.maximum(xp.sum(kept, axis=-1, keepdims=True) - 1, 0).astype(ranked.dtype)
     position = last * xp.atleast_1d(xp.asarray(levels, ranked.dtype))
-    position = xp.broadcast_to(position, (*ranked.shape[:-1], position.shape[-1]))
-    below = xp.take_along_axis(ranked, xp.floor(position).astype(np.int32), axis=-1)
-    above = xp.take_along_axis(ranked, xp.ceil(position).astype(np.int32), axis=-1)
+
+    def at(place: Tensor) -> Tensor:
+        if place.ndim == 1:
+            return ranked[..., place.astype(np.int32)]
+        return xp.take_along_axis(ranked, place.astype(np.int32), axis=-1)
+
+    below = at(xp.floor(position))
+    above = at(xp.ceil(position))
     return below + (position % 1) * (above - below)
 
 

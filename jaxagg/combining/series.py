@@ -2,17 +2,27 @@
 
 from typing import NamedTuple
 
-from jaxagg._arrays import Tensor, divide, masked, masked_quantiles, namespace, where_set
+from jaxagg._arrays import Tensor, divide, masked, masked_quantiles, namespace, when, where_set
 from jaxagg.combining.scores import fitted_values
 from jaxagg.losses import Loss, Squared
 from jaxagg.mixing.key_effects import Keys
 from jaxagg.mixing.objective import Objective, best_shift, is_unbounded, quadratic_model
-from jaxagg.mixing.offsets import SHORT_SERIES, fit_offsets
+from jaxagg.mixing.offsets import SHORT_SERIES, Offsets, fit_offsets
 from jaxagg.mixing.series import Series
-from jaxagg.models import Guard, Linear, Membership, Model, WithOffsets, core, needed, replace_layer
+from jaxagg.models import (
+    BySeries,
+    Guard,
+    Linear,
+    Membership,
+    Model,
+    WithOffsets,
+    core,
+    needed,
+    replace_layer,
+)
 from jaxagg.models.guarded import MARGIN
 from jaxagg.models.offsets import row_traits
-from jaxagg.sources.base import usable
+from jaxagg.sources.base import across_columns, usable
 from jaxagg.sources.rows import Rows, Target
 
 
@@ -86,11 +96,20 @@ def with_offsets(model: Model, source: Rows, keys: Keys, loss: Loss) -> tuple[Mo
         )
 
     traits = xp.concatenate(list(source.matrix.blocks(traits_of)))
-    values = fitted_values(model, source, members(series))
-    residuals = masked(source.target.y - values, source.counted, 0)
     calibrator = None if isinstance(loss, Squared) else _Calibrator(source, series, loss)
-    found = fit_offsets(keys, residuals, traits, series.halves(*source.times), calibrator)
-    is_seen = (series.sizes > 0).astype(residuals.dtype)
+    halves = series.halves(*source.times)
+
+    def offsets_of(model: Model) -> tuple[Offsets, Tensor]:
+        values = fitted_values(model, source, members(series))
+        residuals = masked(source.target.y - values, source.counted, 0)
+        return fit_offsets(keys, residuals, traits, halves, calibrator), values
+
+    found, values = offsets_of(linear if isinstance(model, BySeries) else model)
+    if isinstance(model, BySeries):
+        # New series get the pooled blend, and so its offsets.
+        own, values = when(model.uses.any(), lambda: offsets_of(model), (found, values))
+        found = found._replace(known=own.known)
+    is_seen = (series.sizes > 0).astype(values.dtype)
     return WithOffsets(model, is_seen, *found), values + found.known[series.code]
 
 
@@ -102,9 +121,8 @@ def guard_each_series(guard: Guard, model: Model, source: Rows, series: Series) 
     columns = where_set(is_used)
 
     def spans_of(rows: slice, values: Tensor) -> Tensor:
-        values = source.filled(rows, values[:, columns])
-        highest = masked(values, is_used[columns], -xp.inf).max(axis=1)
-        return (highest - masked(values, is_used[columns], xp.inf).min(axis=1)).astype(y.dtype)
+        lowest, highest = across_columns(source.filled(rows, values[:, columns]), is_used[columns])
+        return (highest - lowest).astype(y.dtype)
 
     spans = xp.concatenate(list(source.matrix.blocks(spans_of)))
     extent = xp.maximum(series.greatest(y) + series.greatest(-y), series.greatest(spans))

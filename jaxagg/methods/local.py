@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import jax
 
-from jaxagg._arrays import Tensor, divide, masked, namespace, put
+from jaxagg._arrays import Tensor, divide, namespace, put
 from jaxagg.methods.auto import CrossFitted, cross_fit, shortlist_of, tuning_for
 from jaxagg.methods.base import Fit, Method, Task, revisit
 from jaxagg.mixing.directions import Tuning
@@ -39,11 +39,9 @@ def _in_users_terms(variation: Variation, columns: Tensor, size: int, units: Uni
 
 def _changes_by_series(rows: Rows, fitted: CrossFitted, chosen: Tensor, series: Series) -> Tensor:
     """(series, chosen): the coefficients of each candidate's deviation from the pooled blend."""
-    errors = rows.errors()[: len(series.code)]
-    blend = errors @ fitted.model.weights.astype(errors.dtype)
-    deviations = masked(errors[:, chosen] - blend[:, None], usable(rows)[chosen], 0)
-    halves = series.halves(*rows.times)
-    changes = series_changes(deviations, -blend.astype(series.share.dtype), series, halves)
+    features = rows.deviations(fitted.model.weights, chosen)
+    residuals = -rows.errors_of(fitted.model.weights)
+    changes = series_changes(features, residuals, series, series.halves(*rows.times))
     return changes * (usable(rows)[chosen] & (series.number > 1))
 
 
@@ -82,6 +80,7 @@ class Local(Method):
         mean_squares = xp.where(shortlist.members > 1, xp.inf, narrow.mean_squares)
         chosen = xp.argsort(mean_squares, stable=True)[:MOST_COLUMNS]
         if task.series is not None:
+            chosen = xp.sort(chosen)
             changes = _changes_by_series(revisit(narrow), fitted, chosen, task.series)
             widened = put(
                 xp.zeros((len(changes), len(base.weights)), changes.dtype),

@@ -16,7 +16,7 @@ import numpy as np
 
 from jaxagg._arrays import Tensor, divide, masked, namespace
 from jaxagg.mixing.key_effects import Keys
-from jaxagg.mixing.series import Series
+from jaxagg.mixing.series import Halves, Series
 from jaxagg.mixing.simplex import least_mean_square
 from jaxagg.models.offsets import ScaleLaw
 from jaxagg.shrink.stein import stein_factor
@@ -190,7 +190,7 @@ def fit_offsets(
     keys: Keys,
     residuals: Tensor,
     traits: Tensor,
-    halves: tuple[Series, Series],
+    halves: Halves,
     calibrator: Calibrator | None,
 ) -> Offsets:
     """The offsets for (rows,) residuals with their (rows, 2) traits.

@@ -1,9 +1,9 @@
 """Weights for each series, shrunk to the pooled ones by Efron and Morris's matrix James-Stein rule.
 
 In series s the pooled blend's residual is d'b_s + noise, where d holds the candidates' deviations
-from the blend, and 1. The changes b_s have mean 0 and an unknown covariance. That is estimated by
-what each series' earlier half shares with its later half, so luck that does not last is not
-followed. It has few directions. Along them, each b_s is its posterior mean.
+from the blend, and 1. The changes b_s have an unknown covariance. That is estimated by what each
+series' earlier half shares with its later half, so luck that does not last is not followed. It has
+few directions. Along them, each b_s is its posterior mean.
 """
 
 from typing import NamedTuple
@@ -20,12 +20,15 @@ from jaxagg._arrays import (
     when,
     where_set,
 )
-from jaxagg.mixing.series import Series
+from jaxagg.mixing.series import Halves, Series
+from jaxagg.sources.summary import draw_rows
 
 NULL = 1e-4  # A direction with less than this share of the mean variance is not worth changing.
 LEVERAGE = 4.0  # A row of this many times the usual squared deviations counts half.
 DOUBT = 1.5  # A variance is believed beyond this many times the largest that is negative.
-CLEAR = 0.3  # If the changes explain this share of the residuals, a second round refines them.
+CLEAR = 0.1  # If the changes explain this share of the residuals, further rounds refine them.
+ROUNDS = 2
+GRAM_ROWS = 30_000  # About so many rows give the features' mean products.
 
 
 def _solve(matrices: Tensor, vectors: Tensor) -> Tensor:
@@ -102,31 +105,56 @@ def _posterior(panel: _Panel, roots: Tensor) -> tuple[Tensor, Tensor]:
     return found @ roots.T, panel.residuals - xp.vecdot(reduced, found[panel.series.code])
 
 
-def series_changes(
-    deviations: Tensor, residuals: Tensor, series: Series, halves: tuple[Series, Series]
-) -> Tensor:
-    """(series, candidates): each series' coefficients of the (rows, candidates) deviations."""
-    xp = namespace(deviations)
-    rows = series.share.sum()
-    squares = xp.einsum("ij,ij->i", deviations, deviations)
-    usual = xp.expm1(
-        series.share @ xp.log1p(divide(squares, series.share @ residuals**2 / rows)) / rows
-    )
-    usual *= series.share @ residuals**2 / rows
-    damping = 1 / (1 + divide(squares, LEVERAGE * usual) ** 2)
-    level = xp.sqrt(usual / deviations.shape[1]).astype(deviations.dtype)
-    features = xp.concatenate([deviations, xp.full_like(deviations[:, :1], level)], axis=1)
+def _refined(panel: _Panel, changes: Tensor, left: Tensor) -> tuple[Tensor, Tensor]:
+    """`_posterior` from better estimates, about their mean.
 
-    weight = (series.share * damping / rows).astype(features.dtype)
-    variances, axes = eigh(((features.T * weight) @ features).astype(residuals.dtype))
+    The pooled blend hedges between series, so it is not the mean of their own best blends.
+    """
+    first, second = panel.half_estimates(changes, left)
+    sizes = panel.series.sizes
+    mean = sizes @ (first + second) / (2 * sizes.sum())
+    explained = panel.features @ (panel.whitening @ mean).astype(panel.features.dtype)
+    panel = panel._replace(residuals=panel.residuals - explained)
+    changes, left = _posterior(panel, _prior(panel, first - mean, second - mean))
+    return changes + mean, left
+
+
+def _panel(features: Tensor, residuals: Tensor, series: Series, halves: Halves) -> _Panel:
+    xp = namespace(features)
+    squares = xp.einsum("ij,ij->i", features[:, :-1], features[:, :-1])
+    some, is_real = draw_rows(series.share > 0, GRAM_ROWS)
+    weight = series.share[some] * is_real
+    weight /= weight.sum()
+    noise = weight @ residuals[some] ** 2
+    usual = noise * xp.expm1(weight @ xp.log1p(divide(squares[some], noise)))
+    damping = 1 / (1 + (squares * divide(1, LEVERAGE * usual)) ** 2)
+
+    # The constant is brought to the deviations' size, so that one threshold suits all directions.
+    size = features.shape[1]
+    units = put(xp.ones(size, residuals.dtype), -1, xp.sqrt(usual / (size - 1)))
+    sample = features[some] * units
+    variances, axes = eigh((sample.T * (weight * damping[some])) @ sample)
     is_real = variances > NULL * variances.mean()
-    whitening = axes * divide(is_real, xp.sqrt(variances.clip(0)))
-    panel = _Panel(features, residuals, damping, whitening, series, *halves)
+    whitening = units[:, None] * axes * divide(is_real, xp.sqrt(variances.clip(0)))
+    return _Panel(features, residuals, damping, whitening, series, *halves)
 
-    def refined(changes: Tensor, left: Tensor) -> tuple[Tensor, Tensor]:
-        return _posterior(panel, _prior(panel, *panel.half_estimates(changes, left)))
 
-    found = refined(0 * whitening[0], residuals)
-    is_clear = weight @ found[1] ** 2 < (1 - CLEAR) * (weight @ residuals**2)
-    changes, _ = when(is_clear, lambda: refined(*found), found)
-    return changes @ whitening[:-1].T
+def series_changes(features: Tensor, residuals: Tensor, series: Series, halves: Halves) -> Tensor:
+    """(series, candidates): each series' coefficients of the candidates' deviations.
+
+    `features` has each row's deviations from the pooled blend, and then 1.
+    """
+    panel = _panel(features, residuals, series, halves)
+    start = panel.half_estimates(0 * panel.whitening[0], panel.residuals)
+    first = _posterior(panel, _prior(panel, *start))
+
+    def refined() -> tuple[Tensor, Tensor]:
+        found = first
+        for _ in range(ROUNDS):
+            found = _refined(panel, *found)
+        return found
+
+    weight = series.share * panel.damping
+    is_clear = weight @ first[1] ** 2 < (1 - CLEAR) * (weight @ panel.residuals**2)
+    changes, _ = when(is_clear, refined, first)
+    return changes @ panel.whitening[:-1].T

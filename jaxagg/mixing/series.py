@@ -1,6 +1,6 @@
 """Sums within each of many series."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class Series(NamedTuple):
         lower, upper = ((starts + k // 2).clip(0, len(values) - 1) for k in (sizes - 1, sizes))
         return (ranked[lower] + ranked[upper]) / 2
 
-    def halves(self, time: Tensor, known: Tensor) -> tuple["Series", "Series"]:
+    def halves(self, time: Tensor, known: Tensor) -> "Halves":
         """Each series' earlier and later rows. No earlier outcome is `known` after a later row's
         `time`, so forecasts that overlap are not on both sides.
         """
@@ -62,3 +62,6 @@ class Series(NamedTuple):
             self.code, self.share * ((time >= middle) & (known > middle)), self.number
         )
         return earlier, later
+
+
+Halves: TypeAlias = tuple[Series, Series]

@@ -19,7 +19,8 @@ def row_traits(linear: Linear, predictions: Tensor) -> Tensor:
     values = when((values != values).any(), partial(_without_gaps, values, linear), values)
     shares = divide(abs(linear.weights), abs(linear.weights).sum(axis=-1, keepdims=True))[..., None]
     traits = [abs(values) @ shares, abs(values - values @ shares) @ shares]
-    return namespace(values, shares).concatenate(traits, axis=-1)
+    # NumPy is quicker when the long axis is the contiguous one.
+    return namespace(values, shares).stack([trait[..., 0] for trait in traits], axis=-2).mT
 
 
 class ScaleLaw(NamedTuple):

@@ -43,6 +43,15 @@ class Range(NamedTuple):
         return Range(xp.minimum(self.lowest, other.lowest), xp.maximum(self.highest, other.highest))
 
 
+def across_columns(values: Tensor, kept: Tensor) -> Range:
+    """(..., rows): the range of each row's values in the (..., columns) that are kept."""
+    xp = namespace(values, kept)
+    by_column = values.mT.copy()  # NumPy is slow along short rows.
+    lowest = masked(by_column, kept[..., None], xp.inf).min(axis=-2, initial=xp.inf)
+    highest = masked(by_column, kept[..., None], -xp.inf).max(axis=-2, initial=-xp.inf)
+    return Range(lowest, highest)
+
+
 class Shortlist(NamedTuple):
     """A few candidates that stand for a wide library. The last stands for a pool of them."""
 

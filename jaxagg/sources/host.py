@@ -17,6 +17,7 @@ from jaxagg.sources.matrix import ErrorTerms, Tile
 
 TILE_BYTES = 2**22
 ACCELERATOR_TILE_BYTES = 2**29
+BLOCK_ENTRIES = 200_000  # Above this BLAS starts its own threads, which fight with ours.
 SMALL_ENTRIES = 2**19  # Below this a pass costs little more than its dispatch.
 
 Result = TypeVar("Result")
@@ -228,8 +229,11 @@ class HostMatrix:
         return _total(self._map(_sorted_fold_grams, terms, arguments))
 
     def blocks(self, function: Callable[[slice, np.ndarray], Result]) -> Iterator[Result]:
-        """A NumPy function of (rows, their predictions), for each tile in order."""
-        return _host.threaded(lambda rows: function(rows, self.rows(rows)), self.spans)
+        """A NumPy function of (rows, their predictions), for each block of rows in order."""
+        count, size = self.shape
+        height = min(self.height, max(BLOCK_ENTRIES // size, 2048))
+        spans = [slice(k, min(k + height, count)) for k in range(0, count, height)]
+        return _host.threaded(lambda rows: function(rows, self.rows(rows)), spans)
 
     def rows(self, index: Tensor) -> np.ndarray:
         """The predictions of some rows, as floats."""

@@ -38,6 +38,13 @@ def _blend(tile: Tile, weights: Array) -> Array:
     return contract(weights.astype(errors.dtype), errors, 0, 1 - tile.axis)
 
 
+def _deviations(tile: Tile, weights: Array, columns: Array) -> Array:
+    blend = _blend(tile, weights)[:, None]
+    chosen = tile if len(columns) == len(weights) else tile.take(columns)
+    deviations = jnp.where(chosen.terms.usable, chosen.errors_by_row() - blend, 0)
+    return jnp.concatenate([deviations, jnp.ones_like(blend)], axis=1).astype(jnp.float32)
+
+
 def _gram_times(tile: Tile, weights: Array) -> Array:
     return contract(_blend(tile, weights), tile.errors(), 0, tile.axis)
 
@@ -250,6 +257,11 @@ class Rows:
         """(rows,): the errors of the candidates, summed with these weights."""
         errors = self.matrix.concatenate(_blend, self._unweighted, weights)
         return errors[: self.matrix.shape[0]].astype(self.target.y.dtype)
+
+    def deviations(self, weights: Tensor, columns: Tensor) -> Tensor:
+        """(rows, columns + 1) in float32: sorted columns minus a blend, and then ones."""
+        found = self.matrix.concatenate(_deviations, self._unweighted, weights, columns)
+        return found[: self.matrix.shape[0]]
 
     def filled(self, rows: Tensor, values: Tensor) -> Tensor:
         """The predictions `values` of some rows, with any gaps filled."""
