@@ -13,17 +13,19 @@ from matplotlib.container import Container
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from jaxagg.models import core
+
 if TYPE_CHECKING:
     from jaxagg import (
         AdditiveFit,
-        Blend,
         Comparison,
         Denoised,
+        Explanation,
         HorizonFit,
-        LocalBlend,
         ProbabilityBlend,
     )
     from jaxagg._tables import Data
+    from jaxagg.combining.result import Fitted
     from jaxagg.means import ShrunkMeans
     from jaxagg.online import History
 
@@ -31,6 +33,7 @@ __all__ = [
     "comparison",
     "components",
     "denoised",
+    "explanation",
     "horizon",
     "reliability",
     "risk_curves",
@@ -39,6 +42,8 @@ __all__ = [
     "weights",
     "weights_over_time",
 ]
+
+MOST_BLENDS = 10
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -57,25 +62,49 @@ def _legend(ax: Axes, handles: Sequence[Artist | Container], names: Iterable[obj
     ax.legend(handles, _text(names), frameon=False)
 
 
-def _batch_mean(values: ArrayLike) -> np.ndarray:
-    return np.atleast_2d(values).mean(axis=0)
+def _few(blend: Fitted) -> dict[str, Fitted]:
+    """A single blend, or those of a batch that is small enough to draw, by name."""
+    if blend.losses.ndim == 1:
+        return {"": blend}
+    if blend.losses.ndim > 2 or len(blend.losses) > MOST_BLENDS:
+        raise ValueError(f"This batch has over {MOST_BLENDS} blends. Draw one of them: blend[i].")
+    names = blend.members or range(len(blend.losses))
+    return {str(name): blend[number] for number, name in enumerate(names)}
 
 
-def weights(
-    blend: Blend | LocalBlend | ProbabilityBlend, ax: Axes | None = None, *, most: int = 20
-) -> Axes:
-    """The `most` largest weights: a batch's mean, or the base weights of a local blend."""
+def weights(blend: Fitted, ax: Axes | None = None, *, most: int = 20) -> Axes:
+    """The `most` largest weights, or base weights. The blends of a batch stand side by side."""
+    blends = _few(blend)
     ax = _axes(ax)
-    if hasattr(blend, "weights"):
-        values = _batch_mean(blend.weights)
-    else:
-        values = _batch_mean(blend.base_weights)
-    shown = min(most, int(np.count_nonzero(values)))
-    largest = np.argsort(-np.abs(values), kind="stable")[:shown]
-    upwards = largest[::-1]
-    ax.barh(range(shown), values[upwards], color=np.where(values[upwards] < 0, "C3", "C0"))
-    ax.set_yticks(range(shown), _text(blend.names[j] for j in upwards))
-    ax.set_xlabel("weight")
+    values = np.array([core(one.model).weights for one in blends.values()])
+    sizes = abs(values).max(axis=0)
+    upwards = np.argsort(-sizes, stable=True)[: min(most, int(np.count_nonzero(sizes)))][::-1]
+    height = 0.8 / len(values)
+    bars = []
+    for number, own in enumerate(values[:, upwards]):
+        places = np.arange(len(own)) + 0.4 - (number + 0.5) * height
+        colour = np.where(own < 0, "C3", "C0") if len(values) == 1 else f"C{number}"
+        bars.append(ax.barh(places, own, height, color=colour))
+    if len(values) > 1:
+        _legend(ax, bars, blends)
+    ax.set_yticks(range(len(upwards)), _text(blend.names[j] for j in upwards))
+    ax.set_xlabel(blend.weight_title)
+    return ax
+
+
+def explanation(result: Explanation, ax: Axes | None = None, *, most: int = 20) -> Axes:
+    """The `most` largest weights with their intervals, and the cost of dropping each."""
+    ax = _axes(ax)
+    upwards = result.ranking[:most][::-1]
+    places = range(len(upwards))
+    ax.hlines(places, result.low[upwards], result.high[upwards], linewidth=2)
+    ax.plot(result.weights[upwards], places, "o")
+    ax.axvline(0, color="grey", linewidth=1, zorder=0)
+    ax.set_yticks(places, _text(result.names[j] for j in upwards))
+    ax.set_xlabel(f"weight, with its {100 * result.level:g}% interval")
+    costs = ax.secondary_yaxis("right")
+    costs.set_yticks(places, [f"{cost:+.2g}" for cost in result.drop_one[upwards]])
+    costs.set_ylabel(f"cost of dropping, in {result.metric}")
     return ax
 
 
@@ -119,13 +148,16 @@ def reliability(
     return ax
 
 
-def size_path(blend: Blend | ProbabilityBlend, ax: Axes | None = None) -> Axes:
+def size_path(blend: Fitted, ax: Axes | None = None) -> Axes:
     """The loss on the fitted rows against the number of candidates, for a fit with `max_models`."""
     if "path" not in blend.details:
         raise ValueError("This blend has no path. Fit it with max_models.")
+    blends = _few(blend)
     ax = _axes(ax)
-    path = _batch_mean(blend.details["path"])
-    ax.plot(range(1, len(path) + 1), path, "o-")
+    paths = np.array([one.details["path"] for one in blends.values()])
+    lines = ax.plot(range(1, paths.shape[1] + 1), paths.T, "o-")
+    if len(lines) > 1:
+        _legend(ax, lines, blends)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="candidates", ylabel=f"{blend.metric} on the fitted rows")
     return ax

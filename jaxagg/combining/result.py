@@ -132,18 +132,18 @@ class Fitted(Displayed):
         return Narrowed.of(self.model, self.names)
 
     @property
-    def _members(self) -> tuple[float | str, ...] | None:
-        """What the blends of a batch are called."""
+    def members(self) -> tuple[float | str, ...] | None:
+        """The quantile levels or the targets of a batch, if it has either."""
         return self.labels.levels or self.labels.columns.targets
 
     def __getitem__(self, which: int | float | str) -> Self:
         if self.losses.ndim == 1:
             raise TypeError("This is a single blend, not a batch. Its weights are `.weights`.")
         if isinstance(which, float | str):
-            if which not in (self._members or ()):
-                known = listed(self._members or range(len(self.losses)))
+            if which not in (self.members or ()):
+                known = listed(self.members or range(len(self.losses)))
                 raise KeyError(f"No blend is called {which!r}. This batch has {known}.")
-            which = (self._members or ()).index(which)
+            which = (self.members or ()).index(which)
         if not is_traced(which):
             which = range(len(self.losses))[operator.index(which)]
         arrays, labels = self.tree_flatten()
@@ -163,7 +163,7 @@ class Fitted(Displayed):
         weights, intercepts = jax.device_get(core(self.model))
         weights = weights.reshape(-1, len(self.names))
         scores = np.ravel(self.own_loss).tolist()
-        members = self._members if self.losses.ndim == 2 else None
+        members = self.members if self.losses.ndim == 2 else None
         rows = []
         for number in range(len(weights)):
             order = _by_size(weights[number])

@@ -95,7 +95,7 @@ def _local_fields(blend: LocalBlend) -> dict[str, object]:
     trimmed = find(blend.model, Trimmed)
     return {
         "variation": blend.variation and _variation_fields(blend.variation),
-        "series_changes": by_series and by_series.changes,
+        "by_series": by_series and {"changes": by_series.changes, "limits": by_series.limits},
         "trimmed_share": trimmed and trimmed.share,
     }
 
@@ -280,15 +280,16 @@ def _read_local_blend(
     base_weights: Json,
     base_intercept: Json,
     variation: Json,
-    series_changes: Json,
+    by_series: Json,
     trimmed_share: Json,
     **fields: Json,
 ) -> Fitted:
     linear = _linear(base_weights, base_intercept)
     *problems, size = linear.weights.shape
-    if series_changes is not None:
-        shape = (*problems, len(fields["offsets"]["labels"]), size)
-        return _read(BySeries(linear, _array(series_changes, shape)), **fields)
+    if by_series is not None:
+        shape = (*problems, len(fields["offsets"]["labels"]))
+        changes = _array(by_series["changes"], (*shape, size))
+        return _read(BySeries(linear, changes, _array(by_series["limits"], shape)), **fields)
     if trimmed_share is not None:
         return _read(Trimmed(linear, _array(trimmed_share, tuple(problems))), **fields)
     return _read(_varying(linear, variation), **fields)
@@ -323,7 +324,7 @@ def _from_2(read: Callable[..., Fitted], offsets: Json, **fields: Json) -> Fitte
     score = np.full(np.shape(fields["losses"])[:-1], np.nan)
     offsets = offsets and _offsets_from_2(offsets)
     if "variation" in fields:
-        fields |= {"series_changes": None, "trimmed_share": None}
+        fields |= {"by_series": None, "trimmed_share": None}
     return read(metric="loss", score=score, targets=None, offsets=offsets, **fields)
 
 

@@ -17,6 +17,7 @@ from jaxagg.sources.base import Source, Units, usable
 from jaxagg.sources.rows import Rows
 
 MOST_COLUMNS = 64  # The best candidates, whose weights may vary.
+REACH = 1.5  # A series' own weights may move a row this many times as far as any in fitting.
 
 
 def _in_users_terms(variation: Variation, columns: Tensor, size: int, units: Units) -> Variation:
@@ -37,12 +38,21 @@ def _in_users_terms(variation: Variation, columns: Tensor, size: int, units: Uni
     )
 
 
-def _changes_by_series(rows: Rows, fitted: CrossFitted, chosen: Tensor, series: Series) -> Tensor:
-    """(series, chosen): the coefficients of each candidate's deviation from the pooled blend."""
+def _by_series(
+    base: Linear, rows: Rows, fitted: CrossFitted, chosen: Tensor, columns: Tensor, series: Series
+) -> BySeries:
+    """With weights that vary for the `chosen` of the rows' columns, which are these `columns`."""
+    xp = namespace(base)
     features = rows.deviations(fitted.model.weights, chosen)
     residuals = -rows.errors_of(fitted.model.weights)
-    changes = series_changes(features, residuals, series, series.halves(*rows.times))
-    return changes * (usable(rows)[chosen] & (series.number > 1))
+    changes, added = series_changes(features, residuals, series, series.halves(*rows.times))
+    changes *= usable(rows)[chosen] & (series.number > 1)
+    zeros = xp.zeros((series.number, len(base.weights)), changes.dtype)
+    changes = put(zeros, (..., columns), changes)
+    # Each deviation is a candidate minus the blend, whose weights sum to 1.
+    changes -= changes.sum(axis=1, keepdims=True) * divide(base.weights, base.weights.sum())
+    seen = series.greatest(abs(added) / (rows.target.stretch * rows.units.scale))
+    return BySeries(base, changes, REACH * seen.clip(0))
 
 
 @jax.tree_util.register_static
@@ -81,15 +91,9 @@ class Local(Method):
         chosen = xp.argsort(mean_squares, stable=True)[:MOST_COLUMNS]
         if task.series is not None:
             chosen = xp.sort(chosen)
-            changes = _changes_by_series(revisit(narrow), fitted, chosen, task.series)
-            widened = put(
-                xp.zeros((len(changes), len(base.weights)), changes.dtype),
-                (..., shortlist.columns[chosen]),
-                changes,
-            )
-            # Each deviation is a candidate minus the blend, whose weights sum to 1.
-            widened -= widened.sum(axis=1, keepdims=True) * divide(base.weights, base.weights.sum())
-            return Fit(BySeries(base, widened), fitted.details)
+            columns = shortlist.columns[chosen]
+            model = _by_series(base, revisit(narrow), fitted, chosen, columns, task.series)
+            return Fit(model, fitted.details)
         sample = fitted.summary.sample.compact()
         variation = fit_variation(
             errors=sample.errors[:, chosen].astype(sample.target.dtype),

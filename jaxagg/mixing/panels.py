@@ -26,8 +26,11 @@ from jaxagg.sources.summary import draw_rows
 NULL = 1e-4  # A direction with less than this share of the mean variance is not worth changing.
 LEVERAGE = 4.0  # A row of this many times the usual squared deviations counts half.
 DOUBT = 1.5  # A variance is believed beyond this many times the largest that is negative.
-CLEAR = 0.1  # If the changes explain this share of the residuals, further rounds refine them.
-ROUNDS = 2
+# Shares of the residuals' variance within series. Changes that explain less than the first do not
+# outlast drift, and those that explain the second are followed in full.
+SLIGHT = 0.02
+CLEAR = 0.1
+ROUNDS = 3  # That fit the changes' mean.
 GRAM_ROWS = 30_000  # About so many rows give the features' mean products.
 
 
@@ -60,14 +63,18 @@ class _Panel(NamedTuple):
         weight = (part.share * self.damping * factor).astype(columns.dtype)
         return segment_sum(columns, part.code, part.number, weight).astype(self.residuals.dtype)
 
-    def half_estimates(self, changes: Tensor, residuals: Tensor) -> list[Tensor]:
-        """Each half's (series, k) estimate, by one step from changes that leave these residuals."""
+    def half_estimates(self) -> list[Tensor]:
+        """Each half's (series, k) estimate, as if its features had everyone's mean products."""
         return [
-            changes
-            + divide(self.sums(half, residuals, self.features), half.sizes[:, None])
+            divide(self.sums(half, self.residuals, self.features), half.sizes[:, None])
             @ self.whitening
             for half in (self.earlier, self.later)
         ]
+
+    def variance_within(self, residuals: Tensor) -> Tensor:
+        """Of (rows,) residuals about their series' means, up to a factor."""
+        about_means = residuals - self.series.mean(residuals)[self.series.code]
+        return (self.series.share * self.damping) @ about_means**2
 
 
 def _prior(panel: _Panel, first: Tensor, second: Tensor) -> Tensor:
@@ -92,31 +99,47 @@ def _prior(panel: _Panel, first: Tensor, second: Tensor) -> Tensor:
     return roots[:, where_set(roots.any(axis=0))]
 
 
-def _posterior(panel: _Panel, roots: Tensor) -> tuple[Tensor, Tensor]:
-    """The (series, k) changes in whitened terms, and the residuals that they leave."""
-    xp = namespace(roots)
-    reduced = panel.features @ (panel.whitening @ roots).astype(panel.features.dtype)
-    count = roots.shape[1]
-    if not count:
-        return xp.zeros((panel.series.number, len(roots)), roots.dtype), panel.residuals
-    products = map_items(lambda column: panel.sums(panel.series, column, reduced).T, reduced.T)
-    scores = panel.sums(panel.series, panel.residuals, reduced).T
-    found = _solve(products + xp.eye(count, dtype=roots.dtype)[..., None], scores).T
-    return found @ roots.T, panel.residuals - xp.vecdot(reduced, found[panel.series.code])
+class _Changes(NamedTuple):
+    """In whitened terms."""
+
+    mean: Tensor  # (k,)
+    own: Tensor  # (series, k), about that mean.
+    left: Tensor  # (rows,): the residuals that they leave.
 
 
-def _refined(panel: _Panel, changes: Tensor, left: Tensor) -> tuple[Tensor, Tensor]:
-    """`_posterior` from better estimates, about their mean.
+def _fit_changes(panel: _Panel, roots: Tensor) -> tuple[_Changes, Tensor]:
+    """Their posterior means, and the share of the variance within series that they explain.
 
-    The pooled blend hedges between series, so it is not the mean of their own best blends.
+    The pooled blend hedges between series, so it is not the mean of their own best blends. Where
+    they clearly differ, that mean is fitted too, by backfitting.
     """
-    first, second = panel.half_estimates(changes, left)
-    sizes = panel.series.sizes
-    mean = sizes @ (first + second) / (2 * sizes.sum())
-    explained = panel.features @ (panel.whitening @ mean).astype(panel.features.dtype)
-    panel = panel._replace(residuals=panel.residuals - explained)
-    changes, left = _posterior(panel, _prior(panel, first - mean, second - mean))
-    return changes + mean, left
+    xp = namespace(roots)
+    features = panel.features
+    series = panel.series
+    reduced = features @ (panel.whitening @ roots).astype(features.dtype)
+    products = map_items(lambda column: panel.sums(series, column, reduced).T, reduced.T)
+    products += xp.eye(roots.shape[1], dtype=roots.dtype)[..., None]
+
+    def about(mean: Tensor, residuals: Tensor) -> _Changes:
+        found = _solve(products, panel.sums(series, residuals, reduced).T).T
+        return _Changes(mean, found @ roots.T, residuals - xp.vecdot(reduced, found[series.code]))
+
+    first = about(0 * panel.whitening[0], panel.residuals)
+
+    def with_mean() -> _Changes:
+        found = first
+        weight = series.share * panel.damping / series.share.sum()
+        for _ in range(ROUNDS):
+            mean = (
+                found.mean
+                + (weight * found.left).astype(features.dtype) @ features @ panel.whitening
+            )
+            explained = features @ (panel.whitening @ mean).astype(features.dtype)
+            found = about(mean, panel.residuals - explained)
+        return found
+
+    share = 1 - divide(panel.variance_within(first.left), panel.variance_within(panel.residuals), 1)
+    return when(share > CLEAR, with_mean, first), share
 
 
 def _panel(features: Tensor, residuals: Tensor, series: Series, halves: Halves) -> _Panel:
@@ -139,22 +162,20 @@ def _panel(features: Tensor, residuals: Tensor, series: Series, halves: Halves) 
     return _Panel(features, residuals, damping, whitening, series, *halves)
 
 
-def series_changes(features: Tensor, residuals: Tensor, series: Series, halves: Halves) -> Tensor:
-    """(series, candidates): each series' coefficients of the candidates' deviations.
+def series_changes(
+    features: Tensor, residuals: Tensor, series: Series, halves: Halves
+) -> tuple[Tensor, Tensor]:
+    """Each series' (series, candidates) coefficients, and what they add to each row.
 
     `features` has each row's deviations from the pooled blend, and then 1.
     """
+    xp = namespace(features)
     panel = _panel(features, residuals, series, halves)
-    start = panel.half_estimates(0 * panel.whitening[0], panel.residuals)
-    first = _posterior(panel, _prior(panel, *start))
-
-    def refined() -> tuple[Tensor, Tensor]:
-        found = first
-        for _ in range(ROUNDS):
-            found = _refined(panel, *found)
-        return found
-
-    weight = series.share * panel.damping
-    is_clear = weight @ first[1] ** 2 < (1 - CLEAR) * (weight @ panel.residuals**2)
-    changes, _ = when(is_clear, refined, first)
-    return changes @ panel.whitening[:-1].T
+    roots = _prior(panel, *panel.half_estimates())
+    if not roots.size:
+        return xp.zeros((series.number, len(roots) - 1), roots.dtype), 0 * residuals
+    found, share = _fit_changes(panel, roots)
+    belief = ((share - SLIGHT) / (CLEAR - SLIGHT)).clip(0, 1)
+    changes = (found.mean + found.own) @ panel.whitening.T
+    added = residuals - found.left - changes[:, -1][series.code]
+    return belief * changes[:, :-1], belief * added

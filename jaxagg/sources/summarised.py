@@ -1,11 +1,12 @@
-"""The source whose rows are gone: what one pass over a stream keeps of them, on the host."""
+"""The source whose rows are gone: what one pass over a stream keeps of them."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
+import jax
 import numpy as np
 
-from jaxagg.sources.base import Range, Shortlist, Units
+from jaxagg._arrays import Tensor, masked, namespace, take_item
+from jaxagg.sources.base import Range, Shortlist, Units, usable
 from jaxagg.sources.summary import ERRORS, ONE, TARGET, Summary
 
 
@@ -32,16 +33,16 @@ def refolded(summary: Summary, folds: np.ndarray) -> Summary:
     return summary._replace(moments=moments, sample=sample)
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Summarised:
     """A `Source` that answers from a summary, whose target is centred."""
 
     kept: Summary
     units: Units
-    mean_squares: np.ndarray
-    y_range: Range
-    prediction_ranges: Range
-    dtype: np.dtype = np.dtype(float)
+    mean_squares: Tensor
+    y_range: Range | None = None
+    prediction_ranges: Range | None = None
 
     @classmethod
     def of(
@@ -55,38 +56,64 @@ class Summarised:
         source = cls(rebased(summary, 1.0, -mean), units, mean_squares, y_range, ranges)
         return source.exclude(~np.isfinite(mean_squares))
 
-    def exclude(self, columns: np.ndarray) -> "Summarised":
-        """The same rows, where the candidates of this mask can get no weight."""
-        if not columns.any():
-            return self
-        features = np.append(columns, [False, False])
-        moments = np.where(features | features[:, None], 0, self.kept.moments)
-        sample = self.kept.sample._replace(errors=np.where(columns, 0, self.kept.sample.errors))
-        kept = self.kept._replace(moments=moments, sample=sample)
-        return replace(self, kept=kept, mean_squares=np.where(columns, np.inf, self.mean_squares))
+    @property
+    def dtype(self) -> np.dtype:
+        """The moments'."""
+        return self.kept.moments.dtype
 
-    @cached_property
-    def _gram(self) -> np.ndarray:
+    def exclude(self, columns: Tensor) -> "Summarised":
+        """The same rows, where the candidates of this mask can get no weight."""
+        xp = namespace(self, columns)
+        if xp is np and not columns.any():
+            return self
+        features = xp.pad(columns, (0, 2))
+        moments = xp.where(features | features[:, None], 0, self.kept.moments)
+        sample = self.kept.sample._replace(errors=xp.where(columns, 0, self.kept.sample.errors))
+        kept = self.kept._replace(moments=moments, sample=sample)
+        return replace(self, kept=kept, mean_squares=xp.where(columns, np.inf, self.mean_squares))
+
+    def regrouped(self, counts: Tensor, fold: Tensor, folds: int) -> "Summarised":
+        """As if the rows of each fold k had come `counts[k]` times, and were in `fold[k]`."""
+        xp = namespace(self, counts)
+        kept = self.kept
+        total = counts @ kept.fold_weights
+        counts = counts / total
+        moments = xp.tensordot(counts * (fold == xp.arange(folds)[:, None]), kept.moments, 1)
+        old = kept.sample.fold
+        sample = kept.sample._replace(weight=kept.sample.weight * counts[old], fold=fold[old])
+        kept = kept._replace(
+            moments=moments, sample=sample, squared_weight=kept.squared_weight / total
+        )
+        mean_squares = masked(kept.mean_products.diagonal()[ERRORS], usable(self), np.inf)
+        return replace(self, kept=kept, mean_squares=mean_squares)
+
+    def without_sample(self) -> "Summarised":
+        """With shapes that do not depend on the number of rows."""
+        return replace(self, kept=self.kept._replace(sample=take_item(self.kept.sample, slice(0))))
+
+    @property
+    def _gram(self) -> Tensor:
         return self.kept.mean_products[ERRORS, ERRORS]
 
-    def gram(self, columns: np.ndarray) -> np.ndarray:
+    def gram(self, columns: Tensor) -> Tensor:
         """(k, k): the mean products of the errors of k columns."""
         return self._gram[columns][:, columns]
 
-    def gram_rows(self, columns: np.ndarray) -> np.ndarray:
+    def gram_rows(self, columns: Tensor) -> Tensor:
         """(k, candidates): the mean products of k columns' errors with all the others."""
         return self._gram[columns]
 
-    def gram_times(self, weights: np.ndarray) -> np.ndarray:
+    def gram_times(self, weights: Tensor) -> Tensor:
         """(candidates,): the mean products of a blend's errors with each candidate's."""
         return self._gram @ weights
 
-    def summary(self, seed: np.ndarray) -> Summary:
+    def summary(self, seed: Tensor) -> Summary:
         """The summary, whose folds the pass has already drawn."""
         return self.kept
 
-    def ranges(self, wanted: np.ndarray) -> tuple[Range, Range]:
+    def ranges(self, wanted: Tensor) -> tuple[Range, Range]:
         """The range of y, and those of the candidates' predictions."""
+        assert self.y_range and self.prediction_ranges
         return self.y_range, self.prediction_ranges
 
     def take(self, shortlist: Shortlist) -> "Summarised":
@@ -101,5 +128,5 @@ class Summarised:
         kept = self.kept._replace(moments=basis.T @ self.kept.moments @ basis, sample=sample)
         is_usable = np.isfinite(self.mean_squares[shortlist.columns])
         mean_squares = np.where(is_usable, kept.mean_products.diagonal()[ERRORS], np.inf)
-        ranges = Range(*(end[shortlist.columns] for end in self.prediction_ranges))
+        ranges = take_item(self.prediction_ranges, shortlist.columns)
         return replace(self, kept=kept, mean_squares=mean_squares, prediction_ranges=ranges)

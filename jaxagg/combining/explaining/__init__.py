@@ -1,0 +1,1 @@
+"""How sure a blend's weights are, and what each candidate is worth."""

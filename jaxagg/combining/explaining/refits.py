@@ -1,0 +1,142 @@
+"""Many fits of one problem, with its blocks reweighted or a candidate dropped."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxagg import _host
+from jaxagg._arrays import Tensor, compiled, namespace, stack
+from jaxagg.combining.explaining.blocks import Blocks
+from jaxagg.combining.fitting import mean_losses
+from jaxagg.combining.front import fit_blend
+from jaxagg.combining.holding_out import Split, Trial
+from jaxagg.combining.inputs import Inputs
+from jaxagg.combining.request import Request
+from jaxagg.methods.auto import shortlist_of
+from jaxagg.methods.base import Task
+from jaxagg.mixing.directions import mean_product
+from jaxagg.models import core
+from jaxagg.sources.chances import by_candidate
+from jaxagg.sources.splits import FOLDS, PERIODS
+from jaxagg.sources.summarised import Summarised
+from jaxagg.sources.summary import ERRORS, ONE, Folding, tickets
+
+NOBODY = -1  # In place of a candidate to drop.
+
+
+class Study(NamedTuple):
+    """What is to be refitted."""
+
+    trial: Trial
+    request: Request
+    splits: list[Split]
+    blocks: Blocks
+    draws: np.ndarray  # (resamples, blocks)
+    is_used: np.ndarray  # (candidates,): those to drop in turn.
+
+
+class Refits(NamedTuple):
+    """Losses are held out, and are not yet in the reported metric."""
+
+    weights: np.ndarray  # (resamples, candidates)
+    loss: float
+    rises: np.ndarray  # (candidates,): in the loss, without each.
+
+
+def _without(inputs: Inputs, candidate: int) -> Inputs:
+    names = inputs.columns.names
+    values = np.delete(by_candidate(inputs.predictions, len(names)), candidate, axis=1)
+    columns = inputs.columns._replace(names=names[:candidate] + names[candidate + 1 :])
+    return replace(inputs, predictions=values.reshape(len(values), -1), columns=columns)
+
+
+def refit_rows(study: Study) -> Refits:
+    """For any method and loss, by going back over the rows."""
+    trial, request, splits, blocks, draws, is_used = study
+    inputs = trial.inputs
+
+    def resampled_weights(counts: np.ndarray) -> np.ndarray:
+        weight = counts[blocks.of_row] * (1 if inputs.weight is None else inputs.weight)
+        return core(fit_blend(replace(inputs, weight=weight), request, quiet=True).model).weights
+
+    weights = np.array([resampled_weights(counts) for counts in _host.progress(draws, "resamples")])
+    loss = trial.held_out(request, splits).mean
+    rises = np.zeros(len(is_used))
+    for candidate in _host.progress(np.flatnonzero(is_used), "candidates"):
+        fewer = replace(trial, inputs=_without(inputs, candidate))
+        rises[candidate] = fewer.held_out(request, splits).mean - loss
+    return Refits(weights, loss, rises)
+
+
+def _fit_blocks(source: Summarised, request: Request, counts: Tensor, dropped: Tensor) -> Tensor:
+    """(features,): the coefficients of the blend's error. The source's folds are blocks."""
+    xp = namespace(counts)
+    block = xp.arange(len(counts))
+    if not request.method.splits_rows:
+        source = source.regrouped(counts, 0 * block, 1)
+    elif source.kept.folding == Folding.PERIODS:
+        source = source.regrouped(counts, block * PERIODS // len(counts), PERIODS)
+    else:
+        source = source.regrouped(counts, block % FOLDS, FOLDS)
+    source = source.exclude(xp.arange(len(source.mean_squares)) == dropped)
+    task = Task(request.loss, mean_losses(request.loss, source), request.seed, request.max_models)
+    weights, intercept = core(request.method.fit(source, task).model)
+    excess = weights.sum() - 1
+    constant = (intercept + excess * source.units.centre) * source.units.scale
+    return xp.concatenate([weights, xp.stack([excess, constant])])
+
+
+_fit_at_once = compiled(jax.vmap(_fit_blocks, (None, None, 0, 0)))
+
+
+def _fit_each(
+    source: Summarised, request: Request, counts: np.ndarray, dropped: np.ndarray
+) -> np.ndarray:
+    """(fits, features), for (fits, blocks) counts and a candidate to drop from each."""
+    fits = len(counts)
+    if request.method.splits_rows and jax.default_backend() == "cpu":
+        # Its factorisations run in turn here anyway, so compiling would gain nothing.
+        jobs = _host.progress(zip(counts, dropped, strict=True), "fits", total=fits)
+        return stack([_fit_blocks(source, request, *job) for job in jobs])
+    if not request.method.splits_rows:
+        source = source.without_sample()
+    size = max(request.method.batch_entries // 4 // source.kept.moments[0].size, 1)
+    parts = np.resize(np.arange(fits), (-(-fits // size), size))
+    fit = partial(_fit_at_once, source, request)
+    found = _host.threaded(lambda part: fit(counts[part], dropped[part]), list(parts))
+    return np.concatenate(list(found))[:fits]
+
+
+def refit_moments(study: Study) -> Refits:
+    """For constant weights under squared error, from one pass over the rows.
+
+    A wide library is first cut to its shortlist. That and any guard would flatter the blend's own
+    loss, which is then found from the rows.
+    """
+    trial, request, splits, blocks, draws, is_used = study
+    shortlist = shortlist_of(trial.source)
+    rows = trial.source.take(shortlist)
+    ticket = tickets(np.arange(len(blocks.of_row)), request.seed)
+    summary = rows.summary_by(blocks.of_row, blocks.size, ticket, rows.counted.sum())
+    source = Summarised(summary, rows.units, rows.mean_squares)
+
+    candidates = np.flatnonzero(shortlist.narrow(1.0 * is_used))
+    training = np.array([blocks.holding(split.train) for split in splits])
+    counts = np.concatenate([draws, np.tile(training, (1 + len(candidates), 1))])
+    dropped = np.r_[np.full(len(draws) + len(splits), NOBODY), candidates.repeat(len(splits))]
+    blends = _fit_each(source, request, counts, dropped)
+
+    tested = np.tensordot([blocks.holding(split.test) for split in splits], summary.moments, 1)
+    by_fold = blends[len(draws) :].reshape(-1, *tested.shape[:2])
+    losses = mean_product(tested, by_fold, by_fold).sum(axis=1) / tested[:, ONE, ONE].sum()
+    losses = losses.clip(0) / rows.units.scale / rows.units.scale
+    rises = np.zeros(len(shortlist.columns))
+    rises[candidates] = losses[1:] - losses[0]
+    weights = blends[: len(draws), ERRORS]
+    if shortlist.is_everything and not request.method.guard:
+        return Refits(weights, losses[0], rises)
+    weights = np.array([shortlist.widen(draw) for draw in weights])
+    return Refits(weights, trial.held_out(request, splits).mean, shortlist.widen(rises))
