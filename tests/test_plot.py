@@ -27,6 +27,21 @@ def test_weights(ax):
     assert {label.get_text().replace(r"\$", "$") for label in ax.get_yticklabels()} == set(NAMES)
 
 
+def test_a_batch_shows_each_blend(ax):
+    blend = jaxagg.combine(COLUMNS, Y, "greedy", loss=jaxagg.losses.Pinball([0.1, 0.9]))
+    plot.weights(blend, ax)
+    assert [text.get_text() for text in ax.get_legend().texts] == ["0.1", "0.9"]
+    widths = sorted(bar.get_width() for bar in ax.containers[1])
+    np.testing.assert_allclose(widths[-1], blend.weights[1].max())
+
+
+def test_explanation(ax):
+    result = jaxagg.explain(COLUMNS, Y, "convex")
+    assert result.plot(ax) is ax
+    top = result.weights.argmax()
+    assert list(ax.collections[0].get_segments()[-1][:, 0]) == [result.low[top], result.high[top]]
+
+
 def test_size_path(ax):
     blend = jaxagg.combine(COLUMNS, Y, max_models=3)
     np.testing.assert_array_equal(

@@ -11,6 +11,7 @@ from jaxagg._tables.columns import (
     label_text,
     like,
     listed,
+    suggestion,
 )
 from jaxagg._tables.records import as_record
 from jaxagg._tables.table import Table
@@ -28,4 +29,5 @@ __all__ = [
     "label_text",
     "like",
     "listed",
+    "suggestion",
 ]

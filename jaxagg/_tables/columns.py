@@ -3,7 +3,9 @@
 import difflib
 import numbers
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -16,6 +18,9 @@ from jaxagg._devices import adopt, is_on_device
 # An array, list, dict, frame or series of any library, most of which are never imported here.
 Data: TypeAlias = Any
 Key: TypeAlias = str | tuple[str, ...]
+
+# A `datetime` as text.
+MOMENT = re.compile(r"\d{4}-[01]\d-[0-3]\d [0-2]\d:\d\d:\d\d(\.\d{6})?([+-]\d\d:\d\d)?")
 
 
 def listed(names: Iterable[object], most: int = 5) -> str:
@@ -200,11 +205,23 @@ def label_keys(labels: np.ndarray) -> list[Key]:
     return list(map(tuple, labels.tolist()))
 
 
+def _text(label: object) -> str:
+    if isinstance(label, float) and label.is_integer():
+        return str(int(label))
+    text = str(label)
+    if len(text) < 19 or not MOMENT.fullmatch(text):
+        return text
+    moment = datetime.fromisoformat(text)
+    if moment.tzinfo is not None:
+        moment = moment.astimezone(UTC).replace(tzinfo=None)
+    return str(np.datetime_as_string(np.datetime64(moment), "auto"))
+
+
 def label_text(labels: np.ndarray) -> list[str]:
     """Labels as text that does not depend on how they were stored: 7, 7.0 and "7" are one."""
     if labels.dtype.kind == "M":
         return np.datetime_as_string(labels, "auto").tolist()
-    return [str(int(x) if isinstance(x, float) and x.is_integer() else x) for x in labels.tolist()]
+    return list(map(_text, labels.tolist()))
 
 
 def as_labels(data: Data, role: str) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from jaxagg._tables import Key
+from jaxagg._tables import Key, label_text
 from jaxagg.combining.blend import BaseBlend, LocalBlend, make_blend
 from jaxagg.combining.classes.blend import ProbabilityBlend
 from jaxagg.combining.inputs import Columns
@@ -317,7 +317,9 @@ def _read_probability_blend(
 
 def _offsets_from_2(offsets: Mapping[str, Json]) -> dict[str, Json]:
     columns = [offsets["column"]] if offsets["column"] else []
-    return {**offsets, "columns": columns, "by_kin": np.zeros((*np.shape(offsets["pooled"]), 0))}
+    labels = label_text(np.array(offsets["labels"], object))
+    by_kin = np.zeros((*np.shape(offsets["pooled"]), 0))
+    return {**offsets, "labels": labels, "columns": columns, "by_kin": by_kin}
 
 
 def _from_2(read: Callable[..., Fitted], offsets: Json, **fields: Json) -> Fitted:

@@ -8,10 +8,9 @@ from jaxagg._arrays import when
 from jaxagg._host import warn
 from jaxagg._keys import KEY_FINDING, LONG_RECORD, find_keys, named_like_keys
 from jaxagg._tables import Data, Table, listed
+from jaxagg.combining.backtests import CUTOFF
 from jaxagg.online.roles import Roles
 from jaxagg.sources.host import HostMatrix
-
-CUTOFF = "cutoff"  # Where statsforecast and its siblings put the start of a backtest's window.
 
 
 class Columns(NamedTuple):

@@ -7,8 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from jaxagg._tables import Data, Key, Table, label_keys, label_text, listed
-from jaxagg._tables.columns import suggestion
+from jaxagg._tables import Data, Key, Table, label_keys, label_text, listed, suggestion
 
 NEW = -1  # The place of a series that has not been seen.
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
