@@ -9,12 +9,13 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 from numpy.typing import DTypeLike
+from threadpoolctl import ThreadpoolController
 
 from jaxagg._numerics import standard_promotion
 
@@ -110,6 +111,37 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(THREADS, thread_name_prefix="jaxagg")
 
 
+class _SerialBlas:
+    """A context in which BLAS starts no threads, since they would fight with the pool's.
+
+    The setting is the whole process's, so the last job to leave restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._jobs = 0
+        self._restore = ExitStack()
+
+    @functools.cached_property
+    def _controller(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._jobs:
+                self._restore.enter_context(self._controller.limit(limits=1, user_api="blas"))
+            self._jobs += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._jobs -= 1
+            if not self._jobs:
+                self._restore.close()
+
+
+_serial_blas = _SerialBlas()
+
+
 def stop_if_cancelled() -> None:
     """Ends a long task of `threaded` whose job has failed or been interrupted."""
     if hasattr(_worker, "cancelled") and _worker.cancelled.is_set():
@@ -151,12 +183,13 @@ def threaded(
     is_long = bool(label) and len(items) > 256
     running: deque[Future[Result]] = deque()
     try:
-        for number, item in enumerate(progress(items, label) if is_long else items):
-            running.append(_pool().submit(run_task, number, item))
-            if len(running) > 2 * THREADS:
+        with _serial_blas:
+            for number, item in enumerate(progress(items, label) if is_long else items):
+                running.append(_pool().submit(run_task, number, item))
+                if len(running) > 2 * THREADS:
+                    yield running.popleft().result()
+            while running:
                 yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
     finally:
         cancelled.set()
 

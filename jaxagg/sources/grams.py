@@ -8,9 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
+from jaxagg._arrays import Tensor, namespace
 from jaxagg._numerics import contract
-
-RUN_BLOCKS = 16  # Runs are multiplied in blocks of this share of the rows.
 
 
 def _apart(errors: Array, axis: int) -> tuple[Array, Array]:
@@ -22,47 +21,29 @@ def _apart(errors: Array, axis: int) -> tuple[Array, Array]:
     return errors - jnp.where(is_best, 0, reference), best
 
 
-def _together(products: Array, best: Array) -> Array:
-    """Undoes `_apart` on (..., k, k) products."""
-    is_best = jnp.arange(products.shape[-1]) == best
+def together(products: Tensor, best: Tensor, size: int | None = None) -> Tensor:
+    """(..., k, k) products of errors, where the first `size` columns had the best taken off."""
+    xp = namespace(products)
+    position = xp.arange(products.shape[-1])
+    is_apart = (position != best) & (position < (size or len(position)))
     best_row = products[..., best, None, :]
-    with_best = jnp.where(is_best, 0, best_row)
-    among_others = jnp.where(is_best | is_best[:, None], 0, products)
-    return among_others + (with_best + with_best.mT) + best_row[..., best, None]
+    added = xp.where(is_apart[:, None], best_row + is_apart * best_row[..., best, None] / 2, 0)
+    return products + (added + added.mT)
 
 
 def error_gram(errors: Array, dtype: DTypeLike, axis: int = 0) -> Array:
     """The sums of products of each pair of candidates' errors, whose rows run along `axis`."""
     apart, best = _apart(errors, axis)
-    return _together(contract(apart, apart, axis, axis).astype(dtype), best)
+    return together(contract(apart, apart, axis, axis).astype(dtype), best)
 
 
 def grams_by_mask(errors: Array, fold: Array, folds: int, dtype: DTypeLike) -> Array:
     """(folds, k, k): `error_gram` of each fold of (rows, k) errors. No row has to move."""
+    if folds == 1:
+        return error_gram(errors, dtype)[None]
     apart, best = _apart(errors, 0)
 
     def of_fold(number: Array) -> Array:
         return contract(jnp.where((fold == number)[:, None], apart, 0), apart, 0, 0)
 
-    return _together(lax.map(of_fold, jnp.arange(folds)).astype(dtype), best)
-
-
-def grams_by_run(errors: Array, ends: Array, dtype: DTypeLike) -> Array:
-    """The same for rows that are sorted by fold, given where each ends, at one product's cost."""
-    apart, best = _apart(errors, 0)
-    rows, size = apart.shape
-    height = max(rows // RUN_BLOCKS, 1)
-
-    def add_block(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        start, total = state
-        fold = (ends <= start).sum()
-        first = jnp.minimum(start, rows - height)
-        position = first + jnp.arange(height)
-        inside = (position >= start) & (position < ends[fold])
-        block = jnp.where(inside[:, None], lax.dynamic_slice_in_dim(apart, first, height), 0)
-        total = total.at[fold].add(contract(block, block, 0, 0))
-        return jnp.minimum(start + height, ends[fold]), total
-
-    empty = jnp.zeros((len(ends), size, size), apart.dtype)
-    _, total = lax.while_loop(lambda state: state[0] < ends[-1], add_block, (0 * ends[0], empty))
-    return _together(total.astype(dtype), best)
+    return together(lax.map(of_fold, jnp.arange(folds)).astype(dtype), best)

@@ -12,12 +12,13 @@ from jax import Array, lax
 from jaxagg import _host
 from jaxagg._arrays import Tensor
 from jaxagg.sources.base import NARROW
-from jaxagg.sources.grams import grams_by_run
+from jaxagg.sources.blas import FoldedRows, total
+from jaxagg.sources.grams import grams_by_mask
 from jaxagg.sources.matrix import ErrorTerms, Tile
 
 TILE_BYTES = 2**22
 ACCELERATOR_TILE_BYTES = 2**29
-BLOCK_ENTRIES = 200_000  # Above this BLAS starts its own threads, which fight with ours.
+BLOCK_ENTRIES = 200_000  # NumPy's temporaries for so many stay in the cache.
 SMALL_ENTRIES = 2**19  # Below this a pass costs little more than its dispatch.
 
 Result = TypeVar("Result")
@@ -56,15 +57,8 @@ def _apply(
     return kernel(tile, *args)
 
 
-def _sorted_fold_grams(tile: Tile, extra: Array, order: Array, ends: Array) -> Array:
-    return grams_by_run(tile.features(extra)[order], ends, tile.wide)
-
-
-def _total(parts: Iterator[np.ndarray]) -> np.ndarray:
-    total = next(parts).astype(np.float64)
-    for part in parts:
-        total += part
-    return total
+def _fold_grams(tile: Tile, folds: Array, extra: Array, fold: Array) -> Array:
+    return grams_by_mask(tile.features(extra.T), fold, len(folds), tile.wide)
 
 
 def _tile_height(rows: int, size: int, dtype: np.dtype) -> int:
@@ -195,7 +189,7 @@ class HostMatrix:
         def arguments(rows: slice) -> tuple[object, ...]:
             return *args, *(_host.pad(values[rows], self.height) for values in by_row)
 
-        return _total(self._map(kernel, terms, arguments, columns))
+        return total(self._map(kernel, terms, arguments, columns))
 
     @property
     def _padded_rows(self) -> int:
@@ -220,13 +214,9 @@ class HostMatrix:
         self, terms: ErrorTerms, extra: np.ndarray, fold: np.ndarray, folds: int
     ) -> np.ndarray:
         """For each fold, the sums of products of the errors and of (rows, extras) columns."""
-
-        def arguments(rows: slice) -> tuple[np.ndarray, ...]:
-            order = np.argsort(fold[rows].astype(np.int8), stable=True).astype(np.int32)
-            ends = np.bincount(fold[rows], minlength=folds).cumsum()
-            return _host.pad(extra[rows], self.height, 0), _host.pad(order, self.height), ends
-
-        return _total(self._map(_sorted_fold_grams, terms, arguments))
+        if jax.default_backend() != "cpu":
+            return self.sum(_fold_grams, terms, np.arange(folds), by_row=(extra.T, fold))
+        return FoldedRows(self.values, terms, extra, fold, folds, self.dtype).grams()
 
     def blocks(self, function: Callable[[slice, np.ndarray], Result]) -> Iterator[Result]:
         """A NumPy function of (rows, their predictions), for each block of rows in order."""

@@ -133,7 +133,9 @@ class Rows:
         """After a pass. NaN or inf in a row that counts makes a candidate unusable."""
         xp = namespace(self.target)
         if self.matrix.shape[1] <= NARROW:
-            gram = self.matrix.sum(_gram, self._weighted)
+            fold = xp.zeros(self.matrix.shape[0], np.int32)
+            no_extras = xp.zeros((len(fold), 0), self.target.y.dtype)
+            (gram,) = self.matrix.fold_grams(self._weighted, no_extras, fold, 1)
             mean_squares = gram.diagonal()
         else:
             gram = None
