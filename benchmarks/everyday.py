@@ -18,7 +18,7 @@ def times_as_long(work, ours, peer, theirs):
 def predicting():
     predictions, y = library(95_000, 57)
     for name, values in {"float64": predictions.astype(float), "float32": predictions}.items():
-        product = seconds(partial(np.matmul, values, np.ones(57, values.dtype)), 21)
+        product = seconds(partial(np.matmul, values, np.ones(57)), 21)
         for method in ("auto", "local"):
             ours = seconds(partial(jaxagg.combine(values, y, method).predict, values), 21)
             times_as_long(f"`predict`, {method}, 95,000 x 57, {name}", ours, "`P @ w`", product)

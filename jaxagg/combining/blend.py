@@ -113,6 +113,18 @@ class BaseBlend(Fitted):
             raise ValueError("This blend was fitted without series. Leave it out, or fit again.")
         return None
 
+    def _at_once(self, predictions: Data) -> np.ndarray | float | None:
+        """The blend of a few ordinary rows or of a record, as a service would pass them."""
+        _, columns, names, _, shortcut = self._narrowed
+        if shortcut is None:
+            return None
+        if type(predictions) is dict and self.named:
+            return shortcut.of_record(predictions, names)
+        is_few = type(predictions) is np.ndarray and predictions.size < predicting.BLOCK_ENTRIES
+        if is_few and predictions.dtype.kind == "f" and predictions.shape[1:] == self.losses.shape:
+            return shortcut.of_block(predictions.take(columns, axis=1))
+        return None
+
     def _predict_record(self, record: dict[object, Data], series: Data, guard: bool) -> Tensor:
         names = series if isinstance(series, list) else [series]
         if series is not None and not all(name in record for name in names):
@@ -132,6 +144,8 @@ class BaseBlend(Fitted):
             series: each row's series, or its column's name. A new series gets the pooled blend.
             guard: whether to clip wild candidates and keep to y's range, if the blend has a guard.
         """
+        if series is None and (quick := self._at_once(predictions)) is not None:
+            return quick
         if (record := as_record(predictions, self.names)) is not None:
             return self._predict_record(record, series, guard)
         table = self._table(predictions)

@@ -12,10 +12,12 @@ from jaxagg._devices import refuse_tracers
 from jaxagg._display import Displayed, Listing
 from jaxagg._tables import Data
 from jaxagg.combining.call import Call
+from jaxagg.combining.fitting import mean_losses
 from jaxagg.combining.front import fit_blend
 from jaxagg.combining.holding_out import HeldOut, Trial
-from jaxagg.combining.request import LossLike, MethodLike
+from jaxagg.combining.request import LossLike, MethodLike, Request
 from jaxagg.combining.roles import Roles
+from jaxagg.combining.validation import cross_validate
 from jaxagg.methods import resolve
 
 if TYPE_CHECKING:
@@ -98,6 +100,14 @@ def _summarise(trial: Trial, found: dict[str, list[HeldOut]], best_candidate: st
     )
 
 
+def _best_candidate(trial: Trial, request: Request) -> str:
+    if trial.inputs.levels is None:
+        losses = mean_losses(trial.judge, trial.source)
+    else:
+        losses = fit_blend(trial.inputs, request, quiet=True).losses.mean(axis=0)
+    return trial.inputs.columns.names[np.nanargmin(losses)]
+
+
 def _labelled(
     methods: MethodLike | Sequence[MethodLike] | Mapping[str, MethodLike],
 ) -> dict[str, MethodLike]:
@@ -169,10 +179,8 @@ def compare(
         trial = Trial.of(inputs, best, "compare")
         if trial.is_timed and repeats > 1:
             raise ValueError("Folds in time are not random, so repeats would change nothing.")
-        plans = [trial.splits(folds, best.seed + np.uint32(number)) for number in range(repeats)]
-        jobs = [(label, splits) for splits in plans for label in requests]
-        for label, splits in _host.progress(jobs, "methods"):
-            found[label].append(trial.held_out(requests[label], splits))
-        own = np.atleast_2d(fit_blend(trial.inputs, best, quiet=True).losses).mean(axis=0)
-        best_candidate = inputs.columns.names[np.nanargmin(own * np.sign(trial.judge.reported(1)))]
-        return _summarise(trial, found, best_candidate)
+        for number in range(repeats):
+            splits = trial.splits(folds, best.seed + np.uint32(number))
+            for label, held_out in cross_validate(trial, requests, splits).items():
+                found[label].append(held_out)
+        return _summarise(trial, found, _best_candidate(trial, best))

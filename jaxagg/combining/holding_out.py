@@ -1,18 +1,16 @@
-"""Cross-validates whole fits: which rows are held out, and the loss on each."""
+"""Which rows cross-validation holds out, and the loss on each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from jaxagg._arrays import take_item
-from jaxagg.combining.blend import BaseBlend
-from jaxagg.combining.classes.blend import ProbabilityBlend
-from jaxagg.combining.findings import Reporter
+from jaxagg._arrays import put, take_item
+from jaxagg.combining.findings import Findings, Reporter
 from jaxagg.combining.fitting import settle_loss
-from jaxagg.combining.front import fit_blend
 from jaxagg.combining.inputs import Inputs
 from jaxagg.combining.request import Request
 from jaxagg.combining.running import vet_on_host
@@ -20,11 +18,16 @@ from jaxagg.combining.scores import class_losses
 from jaxagg.losses import Loss, Score
 from jaxagg.methods.arm import FEWEST_ROWS
 from jaxagg.methods.base import revisit
-from jaxagg.sources.chances import Chances, as_scored, by_candidate
+from jaxagg.sources.chances import Chances, as_scored
 from jaxagg.sources.rows import Rows
 from jaxagg.sources.splits import Independent, Timed, scramble
 
 TIME_BLOCKS = 20  # Errors in time are taken as independent between this many periods.
+
+
+def renumbered(codes: np.ndarray) -> np.ndarray:
+    """Small whole numbers, without the gaps between them."""
+    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
 
 
 class Split(NamedTuple):
@@ -64,10 +67,11 @@ class Trial:
 
     inputs: Inputs
     source: Rows
+    findings: Findings
     judge: Loss  # With whatever it leaves to the data settled on all rows.
 
     @classmethod
-    def of(cls, inputs: Inputs, request: Request, front_door: str) -> "Trial":
+    def of(cls, inputs: Inputs, request: Request, front_door: str, quiet: bool = False) -> "Trial":
         """Refuses and warns as a fit would. It needs `full_precision`."""
         if inputs.batched and inputs.levels is None:
             raise ValueError(f"{front_door} takes one problem, not a batch. Call it on each.")
@@ -76,33 +80,35 @@ class Trial:
         arrays = take_item(inputs.arrays(), 0) if inputs.batched else inputs.arrays()
         reporter = Reporter(inputs.columns.names, inputs.index)
         vetted = vet_on_host(arrays, request, reporter)
-        reporter.warn(vetted.findings)
+        if not quiet:
+            reporter.warn(vetted.findings)
         source = revisit(vetted.source)
-        return cls(inputs, source, settle_loss(request.loss, source))
+        return cls(inputs, source, vetted.findings, settle_loss(request.loss, source))
 
     @property
     def is_timed(self) -> bool:
         """Whether splits must not look ahead."""
         return isinstance(self.source.splits, Timed)
 
-    @property
+    @cached_property
     def units(self) -> np.ndarray:
         """(rows,): the sets that no split may part, numbered from 0, or -1 for a row left out."""
         counted = self.source.counted
         splits = self.source.splits
         own = np.arange(len(counted)) if isinstance(splits, Independent) else splits.unit
         units = np.full(len(counted), -1)
-        units[counted] = np.unique(own[counted], return_inverse=True)[1]
+        units[counted] = renumbered(own[counted])
         return units
 
     def _random_splits(self, folds: int, seed: np.ndarray) -> Iterator[Split]:
         """Rows that are independent are dealt class by class."""
         units = self.units
-        keys = [scramble(np.arange(units.max() + 1), seed)]
+        keys = scramble(np.arange(units.max() + 1), seed).astype(np.int64)
         if isinstance(self.source, Chances) and isinstance(self.source.splits, Independent):
-            keys.append(self.source.label[units >= 0])
-        fold = np.where(units >= 0, (np.argsort(np.lexsort(keys)) % folds)[units], -1)
-        for number in np.unique(fold[units >= 0]):
+            keys += self.source.label[units >= 0].astype(np.int64) << 32
+        dealt = put(keys, np.argsort(keys), np.arange(len(keys)) % folds)
+        fold = np.where(units >= 0, dealt[units], -1)
+        for number in range(min(folds, len(keys))):
             yield Split(
                 np.flatnonzero((fold != number) & (fold >= 0)), np.flatnonzero(fold == number)
             )
@@ -144,26 +150,8 @@ class Trial:
             f"{FEWEST_ROWS} rows to train on."
         )
 
-    def _predictions(self, request: Request, split: Split) -> np.ndarray:
-        """(test rows, levels or classes), from a fit in which only training rows have weight."""
-        inputs = self.inputs
-        weight = np.zeros(inputs.y.shape)
-        weight[..., split.train] = 1 if inputs.weight is None else inputs.weight[..., split.train]
-        try:
-            blend = fit_blend(replace(inputs, weight=weight), request, quiet=True)
-        except ValueError as error:
-            name = request.method.name
-            raise ValueError(f"With a fold held out, {name} fails. {error}") from None
-        values = inputs.predictions[..., split.test, :]
-        if isinstance(blend, ProbabilityBlend):
-            return blend.predict_proba(by_candidate(values, len(blend.names)))
-        assert isinstance(blend, BaseBlend)
-        series = None
-        if inputs.series is not None:
-            series = inputs.series.labels[np.atleast_2d(inputs.series.codes)[0, split.test]]
-        return blend.predict(values, series=series).reshape(len(split.test), -1)
-
-    def _losses(self, predicted: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def losses(self, predicted: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """(rows,), from their (rows, levels or classes) predictions."""
         y = self.source.outcomes[rows]
         if isinstance(self.judge, Score):
             scored = as_scored(predicted) if self.inputs.classes else predicted[:, 0]
@@ -172,18 +160,19 @@ class Trial:
             return class_losses(self.judge, predicted, y)
         return np.asarray(self.judge.of_errors(predicted - y[:, None], y[:, None])).mean(axis=1)
 
-    def held_out(self, request: Request, splits: list[Split]) -> HeldOut:
-        """The losses of one method."""
-        losses = [self._losses(self._predictions(request, split), split.test) for split in splits]
+    def held_out(
+        self, losses: Mapping[str, list[np.ndarray]], splits: list[Split]
+    ) -> dict[str, HeldOut]:
+        """From each method's `losses` in each split."""
         rows = np.concatenate([split.test for split in splits])
-        all_losses = np.concatenate(losses)
         blocks = self.units[rows]
         if self.is_timed:
             blocks = blocks * TIME_BLOCKS // (blocks.max() + 1)
         if isinstance(self.judge, Score):
             blocks = np.repeat(np.arange(len(splits)), [len(split.test) for split in splits])
         weight = self.source.target.weight[rows]
-        return HeldOut(all_losses, weight / weight.sum(), np.unique(blocks, return_inverse=True)[1])
+        shared = (weight / weight.sum(), renumbered(blocks))
+        return {name: HeldOut(np.concatenate(parts), *shared) for name, parts in losses.items()}
 
     def _can_score(self, split: Split) -> bool:
         """A score of whole folds, such as AUC, is undefined where all outcomes are the same."""

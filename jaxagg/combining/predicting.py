@@ -10,8 +10,9 @@ import numpy as np
 from jax import Array
 
 from jaxagg import _host
-from jaxagg._arrays import Tensor, namespace, take_item
+from jaxagg._arrays import Tensor, namespace, put, take_item
 from jaxagg._devices import is_on_device, is_traced, partitioned
+from jaxagg.combining.shortcut import Shortcut
 from jaxagg.models import (
     BySeries,
     GapFilled,
@@ -79,6 +80,7 @@ class Narrowed(NamedTuple):
     columns: np.ndarray
     names: Sequence[str]  # Of those columns.
     is_optional: np.ndarray  # Whether each may be absent.
+    shortcut: Shortcut | None = None
 
     @classmethod
     def of(cls, model: Model, names: Sequence[str]) -> "Narrowed":
@@ -92,7 +94,9 @@ class Narrowed(NamedTuple):
             is_read = is_read | (filler.merit > 0)
         columns = np.flatnonzero(np.atleast_2d(is_read).any(axis=0))
         is_optional = np.full(len(columns), filler is not None)
-        return cls(model.take(columns), columns, [names[j] for j in columns.tolist()], is_optional)
+        model = model.take(columns)
+        names = [names[j] for j in columns.tolist()]
+        return cls(model, columns, names, is_optional, Shortcut.of(model))
 
     def refuse_bad(self, predictions: Tensor, start: int) -> None:
         """Raises if a prediction that is needed is not finite. Rows are numbered from `start`."""
@@ -113,14 +117,36 @@ class Narrowed(NamedTuple):
     ) -> np.ndarray:
         entries_in_row = max(needed(self.model).size, values[..., :1, index].size, 1)
         height = max(BLOCK_ENTRIES // entries_in_row, 64)
-        parts = []
-        for start in range(0, max(values.shape[-2], 1), height):
+        shortcut = self.shortcut if question is blended else None
+        if (
+            shortcut is not None
+            and not isinstance(index, slice)
+            and 2 * len(index) > values.shape[-1]
+        ):
+            # Picking most of the columns costs more than multiplying the rest by 0.
+            wide = put(np.zeros(values.shape[-1]), index, shortcut.weights)
+            shortcut = shortcut._replace(weights=wide)
+
+        def of_block(start: int) -> np.ndarray:
             rows = slice(start, start + height)
-            block = np.asarray(values[..., rows, :][..., index], float)
+            block = values[..., rows, :]
+            if shortcut is not None:
+                is_whole = len(shortcut.weights) == block.shape[-1]
+                blend = shortcut.of_block(block if is_whole else block[:, index])
+                if blend is not None:
+                    return blend[:, None]
+            block = np.asarray(block[..., index], float)
             if not np.isfinite(block).all():
                 self.refuse_bad(block, start)
-            parts.append(question(self.model, block, take_item(series, rows)))
-        return np.concatenate(parts, axis=-2)
+            return question(self.model, block, take_item(series, rows))
+
+        def of_run(starts: range) -> np.ndarray:
+            return np.concatenate(list(map(of_block, starts)), axis=-2)
+
+        starts = range(0, max(values.shape[-2], 1), height)
+        length = min(max(len(starts) // _host.THREADS + 1, 4), 64)
+        runs = [starts[k : k + length] for k in range(0, len(starts), length)]
+        return np.concatenate(list(_host.threaded(of_run, runs)), axis=-2)
 
     def answer(
         self, question: Question, values: Tensor, index: Tensor, series: Membership | None

@@ -168,7 +168,7 @@ def combine_batches(
     Args:
         batches: each is `(predictions, y)`; or `(predictions, y, keywords)`, with a dict of that
             batch's `sample_weight`, `groups` or `time`; or a frame.
-        method: "auto", "local", "convex", "greedy", "best" or "mean".
+        method: "auto", "local", "convex", "greedy", "best", "mean", "median" or "trimmed_mean".
         y, sample_weight, groups, time: names of columns. With `time`, batches must be in order.
         loss, series: only squared loss and no series work in one pass.
         candidates, max_models, missing, seed: as for `combine`.

@@ -21,7 +21,7 @@ class TrimmedMean(Method):
 
     name: ClassVar[str] = "trimmed_mean"
     gradient: ClassVar[Gradient] = "zero"
-    honours: ClassVar[frozenset[str]] = frozenset({"loss", "score", "series"})
+    honours: ClassVar[frozenset[str]] = frozenset({"loss", "score", "series", "moments"})
     share: float = 0.2
 
     def __post_init__(self) -> None:

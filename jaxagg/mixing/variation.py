@@ -31,7 +31,7 @@ def _fit_noise(rows: Description, residuals: Tensor, weight: Tensor) -> Tensor:
 
 
 def _fit_corrections(
-    rows: Description, deviations: Tensor, residuals: Tensor, weight: Tensor, count: Tensor
+    rows: Description, priors: Tensor, residuals: Tensor, weight: Tensor, count: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Each region's slopes on the kept deviations, and the intercepts, by one ridge regression."""
     xp = namespace(residuals)
@@ -39,7 +39,9 @@ def _fit_corrections(
     intercept_prior = xp.asarray(INTERCEPT_PRIOR, residuals.dtype)
     root = xp.sqrt(weight) / rows.noise[:, 0]
     root = (root / xp.linalg.norm(root))[:, None]
-    slopes = (rows.regions @ region_prior * root)[..., None] * (deviations * rows.kept)[:, None]
+    slopes = (rows.regions @ region_prior * root * rows.damping)[..., None] * (
+        rows.clipped * priors
+    )[:, None]
     intercepts = rows.intercepts @ intercept_prior * root
     design = xp.concatenate([slopes.reshape(len(root), -1), intercepts], axis=1)
     target = residuals * root[:, 0]
@@ -106,7 +108,7 @@ def fit_variation(
     noise = _fit_noise(variation.describe(level, deviations), residuals, weight)
     variation = variation._replace(noise=noise)
     rows = variation.describe(level, deviations)
-    slopes, offsets = _fit_corrections(rows, deviations * priors, residuals, weight, count)
+    slopes, offsets = _fit_corrections(rows, priors, residuals, weight, count)
     changes = _regional_changes(errors, rows.regions * weight[:, None], usable, caution / count)
     belief = count / (count + patience)
     return variation._replace(

@@ -25,16 +25,17 @@ MOST_INTERCEPT_NOISE = 1.5
 
 def _tents(rank: Tensor, knots: int) -> Tensor:
     xp = namespace(rank)
-    return xp.maximum(
-        1 - abs(rank[..., None] * (knots - 1) - xp.arange(knots, dtype=rank.dtype)), 0
-    )
+    # The rows come last here, since NumPy is slow along a short axis.
+    distances = abs(rank[..., None, :] * (knots - 1) - xp.arange(knots, dtype=rank.dtype)[:, None])
+    return xp.maximum(1 - distances, 0).mT
 
 
 def _rank(level: Tensor, quantiles: Tensor) -> Tensor:
     """(..., rows) ranks from 0 to 1, by linear interpolation between (..., knots) quantiles."""
     xp = namespace(level, quantiles)
     last = quantiles.shape[-1] - 1
-    passed = (level[..., None] >= quantiles[..., None, 1:-1]).sum(axis=-1, dtype=np.int32)
+    is_passed = level[..., None, :] >= quantiles[..., 1:-1, None]
+    passed = is_passed.sum(axis=-2, dtype=np.int8).astype(np.int32)
     below = xp.take_along_axis(quantiles, passed, -1)
     above = xp.take_along_axis(quantiles, passed + 1, -1)
     return (
@@ -48,7 +49,8 @@ class Description(NamedTuple):
     regions: Tensor  # (rows, regions): shares that sum to 1.
     disagreement: Tensor  # (rows, 1): relative to the usual one.
     noise: Tensor  # (rows, 1): likewise.
-    kept: Tensor  # (rows, candidates): the share of each deviation left by clipping and damping.
+    clipped: Tensor  # (rows, candidates): the deviations.
+    damping: Tensor  # (rows, 1): what those are then multiplied by.
     intercepts: Tensor  # (rows, intercept knots): what `Variation.offsets` multiply.
 
 
@@ -68,21 +70,18 @@ class Variation(NamedTuple):
         xp = namespace(self, level)
         rank = _rank(level, self.levels)
         regions = _tents(rank, REGIONS)
-        sizes = abs(deviations)
         usual = self.sizes * self.priors
         norm = xp.sqrt((usual**2).sum(axis=-1, keepdims=True))
         priors = divide(self.priors, norm)
-        disagreement = sizes @ (divide(usual, norm) * priors)[..., None]
+        disagreement = abs(deviations) @ (divide(usual, norm) * priors)[..., None]
         expected = xp.concatenate([regions, disagreement], axis=-1) @ self.noise[..., None]
         noise = (expected + LEAST_NOISE) / (1 + LEAST_NOISE)
 
-        clipped = xp.minimum(sizes, CLIP * self.sizes[..., None, :] * noise)
-        scaled = clipped * priors[..., None, :]
-        leverage = xp.vecdot(scaled, scaled)[..., None]
-        kept = clipped / xp.maximum(sizes, np.finfo(sizes.dtype).tiny ** 0.5)
-        kept /= xp.sqrt(1 + leverage / DAMPING)
+        limits = noise * (CLIP * self.sizes[..., None, :])
+        clipped = xp.maximum(xp.minimum(deviations, limits), -limits)
+        damping = 1 / xp.sqrt(1 + (clipped * clipped) @ priors[..., None] ** 2 / DAMPING)
         intercepts = _tents(rank, INTERCEPT_KNOTS) * xp.minimum(noise, MOST_INTERCEPT_NOISE)
-        return Description(regions, disagreement, noise, kept, intercepts)
+        return Description(regions, disagreement, noise, clipped, damping, intercepts)
 
 
 class Varying(NamedTuple):
@@ -104,8 +103,10 @@ class Varying(NamedTuple):
         variation = self.variation
         values = self._values(predictions)
         level = self.model(values)
-        rows = variation.describe(level, values - level[..., None])
-        changes = rows.regions @ variation.slopes * rows.kept
+        deviations = values - level[..., None]
+        rows = variation.describe(level, deviations)
+        kept = divide(abs(rows.clipped), abs(deviations)) * rows.damping
+        changes = rows.regions @ variation.slopes * kept
         rest = 1 - changes.sum(axis=-1)
         weights = rest[..., None] * self.model.weights[..., None, :]
         weights += changes + rows.regions @ variation.transfers
@@ -120,7 +121,7 @@ class Varying(NamedTuple):
         level = self.model(values)
         deviations = values - level[..., None]
         rows = variation.describe(level, deviations)
-        by_region = (deviations * rows.kept) @ variation.slopes.mT
+        by_region = rows.clipped @ variation.slopes.mT * rows.damping
         by_region += deviations @ variation.transfers.mT
         offsets = (rows.intercepts @ variation.offsets[..., None])[..., 0]
         return level + xp.vecdot(rows.regions, by_region) + offsets

@@ -1,5 +1,6 @@
 """What every source of rows can answer."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -41,6 +42,25 @@ class Range(NamedTuple):
         """The range of both sets of values."""
         xp = namespace(self, other)
         return Range(xp.minimum(self.lowest, other.lowest), xp.maximum(self.highest, other.highest))
+
+
+def _down_columns(extreme: Callable[..., Tensor], values: Tensor) -> Tensor:
+    """`extreme(values, axis=0)`. NumPy is slow on short rows, so runs of them are first joined."""
+    rows, size = values.shape
+    run = 32
+    if namespace(values) is not np or rows < 2 * run or not values.flags.c_contiguous:
+        return extreme(values, axis=0)
+    whole = rows - rows % run
+    joined = extreme(values[:whole].reshape(whole // run, run * size), axis=0).reshape(run, size)
+    return extreme(np.concatenate([joined, values[whole:]]), axis=0)
+
+
+def down_columns(values: Tensor, kept: Tensor) -> Range:
+    """(columns,): the range of each column's values in the (rows, 1) that are kept."""
+    xp = namespace(values, kept)
+    lowest = _down_columns(xp.min, masked(values, kept, xp.inf))
+    highest = _down_columns(xp.max, masked(values, kept, -xp.inf))
+    return Range(lowest, highest)
 
 
 def across_columns(values: Tensor, kept: Tensor) -> Range:

@@ -52,11 +52,11 @@ class FoldedRows(NamedTuple):
         order = np.argsort(fold, stable=True)
         ends = np.searchsorted(fold[order], np.arange(self.folds + 1, dtype=np.uint8))
         values = self.values[span]
-        is_sorted = (fold[1:] >= fold[:-1]).all()
+        is_sorted = bool((fold[1:] >= fold[:-1]).all())
         if not is_sorted and abs(values.strides[0]) < abs(values.strides[1]):
             values = values.T.take(order, axis=1).T
             is_sorted = True
-        for number in np.flatnonzero(np.diff(ends)):
+        for number in np.flatnonzero(np.diff(ends)).tolist():
             run = slice(ends[number], ends[number + 1])
             rows = span.start + order[run]
             taken = values[run] if is_sorted else values.take(order[run], axis=0)

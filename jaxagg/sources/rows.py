@@ -1,7 +1,6 @@
 """The source whose rows are all at hand, on a device or in host memory."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -12,7 +11,7 @@ from jax import Array
 from jaxagg._arrays import Tensor, map_at_once, masked, namespace, put, when, where_set
 from jaxagg._numerics import contract
 from jaxagg.losses import Loss, Score
-from jaxagg.sources.base import NARROW, Range, Shortlist, Units, usable
+from jaxagg.sources.base import NARROW, Range, Shortlist, Units, down_columns, usable
 from jaxagg.sources.grams import error_gram
 from jaxagg.sources.matrix import DeviceMatrix, ErrorTerms, Matrix, Tile
 from jaxagg.sources.splits import Grouped, Independent, Splits, Timed
@@ -53,17 +52,6 @@ def _losses(tile: Tile, loss: Loss, y: Array, weight: Array) -> Array:
     values = loss.of_errors(tile.errors(), tile.by_row(y))
     values = jnp.where(tile.by_row(weight) > 0, values, 0)
     return contract(weight.astype(values.dtype), values, 0, tile.axis)
-
-
-def _down_columns(extreme: Callable[..., Tensor], values: Tensor) -> Tensor:
-    """`extreme(values, axis=0)`. NumPy is slow on short rows, so runs of them are first joined."""
-    rows, size = values.shape
-    run = 32
-    if namespace(values) is not np or rows < 2 * run or not values.flags.c_contiguous:
-        return extreme(values, axis=0)
-    whole = rows - rows % run
-    joined = extreme(values[:whole].reshape(whole // run, run * size), axis=0).reshape(run, size)
-    return extreme(np.concatenate([joined, values[whole:]]), axis=0)
 
 
 class Target(NamedTuple):
@@ -317,10 +305,7 @@ class Rows:
         counted = self.counted
 
         def of_block(rows: slice, values: Tensor) -> Range:
-            values = self.filled(rows, values[:, columns])
-            lowest = _down_columns(xp.min, masked(values, counted[rows, None], xp.inf))
-            highest = _down_columns(xp.max, masked(values, counted[rows, None], -xp.inf))
-            return Range(lowest, highest)
+            return down_columns(self.filled(rows, values[:, columns]), counted[rows, None])
 
         found = functools.reduce(Range.join, self.matrix.blocks(of_block))
         zeros = xp.zeros(len(wanted), y.dtype)

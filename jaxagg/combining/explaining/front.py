@@ -9,14 +9,15 @@ from jaxagg import _host
 from jaxagg._devices import refuse_tracers
 from jaxagg._tables import Data
 from jaxagg.combining.blend import Blend
+from jaxagg.combining.blocks import Blocks
 from jaxagg.combining.call import Call
-from jaxagg.combining.explaining.blocks import Blocks
 from jaxagg.combining.explaining.refits import Study, refit_moments, refit_rows
 from jaxagg.combining.explaining.result import Explanation
 from jaxagg.combining.front import fit_blend
 from jaxagg.combining.holding_out import Trial
 from jaxagg.combining.request import LossLike, MethodLike, Request
 from jaxagg.combining.roles import Roles
+from jaxagg.combining.validation import follows_from_moments
 from jaxagg.models import core, needed
 from jaxagg.sources.base import usable
 
@@ -31,8 +32,8 @@ def _explain(
     draws = blocks.draw(resamples, request.seed)
     study = Study(trial, request, splits, blocks, draws, needed(blend.model) & ~is_alone)
 
-    needs_rows = request.why_not_one_pass() or request.skip or trial.inputs.cutoff
-    refits = refit_rows(study) if needs_rows or type(blend) is not Blend else refit_moments(study)
+    is_quick = follows_from_moments(trial, request) and isinstance(blend, Blend)
+    refits = refit_moments(study) if is_quick else refit_rows(study)
     weights = core(blend.model).weights
     low, high = blocks.interval(refits.weights, level)
     reported = trial.judge.reported
@@ -97,7 +98,7 @@ def explain(
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, such as 0.9, not {level}.")
     _host.check_count("resamples", resamples, 20, 100_000)
-    _host.check_count("folds", folds, 2, 19)
+    _host.check_count("folds", folds, 2, 25)
     roles = Roles(y, sample_weight, groups, time, series, cutoff)
     call = Call(predictions, roles, loss, candidates, max_models, missing, seed, classes)
     call = call.of_either(method)

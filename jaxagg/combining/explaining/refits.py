@@ -9,20 +9,20 @@ import numpy as np
 
 from jaxagg import _host
 from jaxagg._arrays import Tensor, compiled, namespace, stack
-from jaxagg.combining.explaining.blocks import Blocks
+from jaxagg.combining.blocks import Blocks, reweighted
 from jaxagg.combining.fitting import mean_losses
 from jaxagg.combining.front import fit_blend
 from jaxagg.combining.holding_out import Split, Trial
 from jaxagg.combining.inputs import Inputs
 from jaxagg.combining.request import Request
+from jaxagg.combining.validation import cross_validate
 from jaxagg.methods.auto import shortlist_of
 from jaxagg.methods.base import Task
 from jaxagg.mixing.directions import mean_product
 from jaxagg.models import core
 from jaxagg.sources.chances import by_candidate
-from jaxagg.sources.splits import FOLDS, PERIODS
 from jaxagg.sources.summarised import Summarised
-from jaxagg.sources.summary import ERRORS, ONE, Folding, tickets
+from jaxagg.sources.summary import ERRORS, ONE
 
 NOBODY = -1  # In place of a candidate to drop.
 
@@ -46,6 +46,10 @@ class Refits(NamedTuple):
     rises: np.ndarray  # (candidates,): in the loss, without each.
 
 
+def _held_out(trial: Trial, request: Request, splits: list[Split]) -> float:
+    return cross_validate(trial, {"blend": request}, splits)["blend"].mean
+
+
 def _without(inputs: Inputs, candidate: int) -> Inputs:
     names = inputs.columns.names
     values = np.delete(by_candidate(inputs.predictions, len(names)), candidate, axis=1)
@@ -63,24 +67,18 @@ def refit_rows(study: Study) -> Refits:
         return core(fit_blend(replace(inputs, weight=weight), request, quiet=True).model).weights
 
     weights = np.array([resampled_weights(counts) for counts in _host.progress(draws, "resamples")])
-    loss = trial.held_out(request, splits).mean
+    loss = _held_out(trial, request, splits)
     rises = np.zeros(len(is_used))
     for candidate in _host.progress(np.flatnonzero(is_used), "candidates"):
-        fewer = replace(trial, inputs=_without(inputs, candidate))
-        rises[candidate] = fewer.held_out(request, splits).mean - loss
+        fewer = Trial.of(_without(inputs, candidate), request, "explain", quiet=True)
+        rises[candidate] = _held_out(replace(fewer, judge=trial.judge), request, splits) - loss
     return Refits(weights, loss, rises)
 
 
 def _fit_blocks(source: Summarised, request: Request, counts: Tensor, dropped: Tensor) -> Tensor:
     """(features,): the coefficients of the blend's error. The source's folds are blocks."""
     xp = namespace(counts)
-    block = xp.arange(len(counts))
-    if not request.method.splits_rows:
-        source = source.regrouped(counts, 0 * block, 1)
-    elif source.kept.folding == Folding.PERIODS:
-        source = source.regrouped(counts, block * PERIODS // len(counts), PERIODS)
-    else:
-        source = source.regrouped(counts, block % FOLDS, FOLDS)
+    source = reweighted(source, counts, request.method)
     source = source.exclude(xp.arange(len(source.mean_squares)) == dropped)
     task = Task(request.loss, mean_losses(request.loss, source), request.seed, request.max_models)
     weights, intercept = core(request.method.fit(source, task).model)
@@ -119,9 +117,7 @@ def refit_moments(study: Study) -> Refits:
     trial, request, splits, blocks, draws, is_used = study
     shortlist = shortlist_of(trial.source)
     rows = trial.source.take(shortlist)
-    ticket = tickets(np.arange(len(blocks.of_row)), request.seed)
-    summary = rows.summary_by(blocks.of_row, blocks.size, ticket, rows.counted.sum())
-    source = Summarised(summary, rows.units, rows.mean_squares)
+    source = blocks.summarise(rows, request.seed)
 
     candidates = np.flatnonzero(shortlist.narrow(1.0 * is_used))
     training = np.array([blocks.holding(split.train) for split in splits])
@@ -129,7 +125,7 @@ def refit_moments(study: Study) -> Refits:
     dropped = np.r_[np.full(len(draws) + len(splits), NOBODY), candidates.repeat(len(splits))]
     blends = _fit_each(source, request, counts, dropped)
 
-    tested = np.tensordot([blocks.holding(split.test) for split in splits], summary.moments, 1)
+    tested = np.tensordot([blocks.holding(split.test) for split in splits], source.kept.moments, 1)
     by_fold = blends[len(draws) :].reshape(-1, *tested.shape[:2])
     losses = mean_product(tested, by_fold, by_fold).sum(axis=1) / tested[:, ONE, ONE].sum()
     losses = losses.clip(0) / rows.units.scale / rows.units.scale
@@ -139,4 +135,4 @@ def refit_moments(study: Study) -> Refits:
     if shortlist.is_everything and not request.method.guard:
         return Refits(weights, losses[0], rises)
     weights = np.array([shortlist.widen(draw) for draw in weights])
-    return Refits(weights, trial.held_out(request, splits).mean, shortlist.widen(rises))
+    return Refits(weights, _held_out(trial, request, splits), shortlist.widen(rises))

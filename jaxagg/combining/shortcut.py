@@ -1,0 +1,56 @@
+"""Predicts ordinary host rows by one product. There a guard and gap filling change nothing."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxagg.models import GapFilled, Guarded, Linear, Model, core, find, layers
+
+
+class Shortcut(NamedTuple):
+    """A constant blend, and how far it may be trusted alone."""
+
+    weights: np.ndarray
+    intercept: float
+    reach: float  # Predictions that all lie within this of one another are never clipped.
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, model: Model) -> "Shortcut | None":
+        """For one problem's concrete model, if it has constant weights and no offsets."""
+        weights, intercept = core(model)
+        is_plain = all(isinstance(layer, Linear | Guarded | GapFilled) for layer in layers(model))
+        if weights.ndim > 1 or not is_plain:
+            return None
+        guarded = find(model, Guarded)
+        if guarded is None:
+            return cls(weights, float(intercept), math.inf, -math.inf, math.inf)
+        guard = guarded.guard
+        reach = guard.reach[weights != 0].min(initial=np.inf)
+        return cls(weights, *map(float, (intercept, reach, guard.low, guard.high)))
+
+    @np.errstate(all="ignore")
+    def of_block(self, values: np.ndarray) -> np.ndarray | None:
+        """(rows,), or None unless all the (rows, candidates) values are ordinary."""
+        if not values.size:
+            return None
+        if self.reach < math.inf and not float(values.max()) - float(values.min()) <= self.reach:
+            return None
+        blend = np.asarray(values, float) @ self.weights
+        blend += self.intercept
+        if self.reach == math.inf and not np.isfinite(blend).all():
+            return None
+        if self.low > -math.inf and not self.low <= blend.min() <= blend.max() <= self.high:
+            return None
+        return blend
+
+    def of_record(self, record: Mapping[object, object], names: Sequence[str]) -> float | None:
+        """The blend of a dict that has an ordinary number for each name, and else None."""
+        values = list(map(record.get, names))
+        if not set(map(type, values)) <= {float, int, np.float64, np.float32}:
+            return None
+        blend = self.of_block(np.array([values], float))
+        return None if blend is None else float(blend[0])
