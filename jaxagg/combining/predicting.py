@@ -30,7 +30,7 @@ from jaxagg.models import (
 )
 from jaxagg.sources.chances import by_candidate
 
-BLOCK_ENTRIES = 2**17
+BLOCK_ENTRIES = 2**18
 
 # Maps a model, (..., rows, candidates) predictions and the rows' series to (..., rows, results).
 Question = Callable[[Model, Tensor, Membership | None], Tensor]

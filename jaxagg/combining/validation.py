@@ -1,7 +1,7 @@
 """Cross-validates whole fits. Where moments decide them, all folds share one pass over the rows."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -18,10 +18,9 @@ from jaxagg.combining.result import Fitted, Labels
 from jaxagg.combining.vetting import Vetted
 from jaxagg.sources.base import Range, down_columns
 from jaxagg.sources.chances import by_candidate
+from jaxagg.sources.summarised import Summarised
 
 WIDEST = 256  # With more candidates, a fit's own screening beats the moments of them all.
-
-Fitter = Callable[[Request, Split], Fitted]
 
 
 def follows_from_moments(trial: Trial, request: Request) -> bool:
@@ -40,8 +39,8 @@ def _fit_rows(trial: Trial, request: Request, split: Split) -> Fitted:
         raise ValueError(f"With a fold held out, {request.method.name} fails. {error}") from None
 
 
-class _MomentFitter:
-    """A `Fitter` that has read the rows once."""
+class _OnePass:
+    """Reads the rows once, and then gives the source that any split trains on."""
 
     def __init__(self, trial: Trial, splits: list[Split], seed: np.ndarray) -> None:
         self.trial = trial
@@ -59,15 +58,19 @@ class _MomentFitter:
         y = self.trial.source.target.y[rows]
         return Range(y.min(), y.max()), down_columns(values, np.True_)
 
-    def __call__(self, request: Request, split: Split) -> Fitted:
+    def training(self, split: Split) -> tuple[Summarised, np.ndarray]:
+        """The blocks with the ranges of the training rows, and which blocks those are."""
         counts = self.blocks.holding(split.train)
         seen = [self.ranges[part] for part in np.flatnonzero(counts[self.first_blocks])]
         y_range, ranges = (functools.reduce(Range.join, each) for each in zip(*seen, strict=True))
-        source = reweighted(self.source, counts, request.method)
-        source = replace(source, y_range=y_range, prediction_ranges=ranges)
-        outcome = fit_vetted(Vetted(source, self.trial.findings, None, None), request)
-        labels = Labels.of(self.trial.inputs.columns, request)
-        return make_blend(outcome.model, outcome.losses, outcome.score, outcome.details, labels)
+        return replace(self.source, y_range=y_range, prediction_ranges=ranges), counts
+
+
+def _fit_moments(trial: Trial, request: Request, blocks: Summarised, counts: np.ndarray) -> Fitted:
+    source = reweighted(blocks, counts, request.method)
+    outcome = fit_vetted(Vetted(source, trial.findings, None, None), request)
+    labels = Labels.of(trial.inputs.columns, request)
+    return make_blend(outcome.model, outcome.losses, outcome.score, outcome.details, labels)
 
 
 def _predicted(trial: Trial, blend: Fitted, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -84,18 +87,26 @@ def cross_validate(
     trial: Trial, requests: Mapping[str, Request], splits: list[Split]
 ) -> dict[str, HeldOut]:
     """The held-out losses of each request."""
-    fitters: dict[str, Fitter] = dict.fromkeys(requests, functools.partial(_fit_rows, trial))
-    quick = [name for name, request in requests.items() if follows_from_moments(trial, request)]
-    if quick and len(trial.inputs.columns.names) <= WIDEST and len(splits) <= MOST_BLOCKS // 4:
-        fitters |= dict.fromkeys(quick, _MomentFitter(trial, splits, requests[quick[0]].seed))
+    is_small = len(trial.inputs.columns.names) <= WIDEST and len(splits) <= MOST_BLOCKS // 4
+    quick = [
+        name for name, one in requests.items() if is_small and follows_from_moments(trial, one)
+    ]
+    one_pass = _OnePass(trial, splits, requests[quick[0]].seed) if quick else None
 
     def losses_of(split: Split) -> dict[str, np.ndarray]:
         values = trial.inputs.predictions[..., split.test, :]
+        training = one_pass and one_pass.training(split)
         losses = {}
         for name, request in requests.items():
-            predicted = _predicted(trial, fitters[name](request, split), values, split.test)
-            losses[name] = trial.losses(predicted, split.test)
+            if training and name in quick:
+                blend = _fit_moments(trial, request, *training)
+            else:
+                blend = _fit_rows(trial, request, split)
+            losses[name] = trial.losses(_predicted(trial, blend, values, split.test), split.test)
         return losses
 
-    by_split = [losses_of(split) for split in _host.progress(splits, "folds")]
+    if len(quick) == len(requests):
+        by_split = list(_host.threaded(losses_of, splits))
+    else:  # Each of these fits uses all the cores, and may hold a copy of the data.
+        by_split = [losses_of(split) for split in _host.progress(splits, "folds")]
     return trial.held_out({name: [one[name] for one in by_split] for name in requests}, splits)

@@ -5,9 +5,12 @@ docs/auto.md has the maths. Arrays have a leading axis of fits, as `folds.Plan` 
 
 from typing import NamedTuple
 
+import numpy as np
+
 from jaxagg._arrays import Tensor, divide, masked, namespace
 from jaxagg.mixing.directions import Training, Tuning, fit_directions, mean_product
 from jaxagg.mixing.folds import Plan, Step
+from jaxagg.sources.base import down_columns
 from jaxagg.sources.summary import ERRORS, ONE, Folding, Summary
 
 
@@ -33,8 +36,10 @@ def _blunders(summary: Summary, best: Tensor) -> Tensor:
     """(candidates,): the most that each one's squared error ever exceeded the best candidate's."""
     sample = summary.sample
     relative_weight = sample.weight * (summary.rows / summary.fold_weights.sum())
-    excess = sample.errors**2 - sample.errors[:, best, None] ** 2
-    return (excess * relative_weight[:, None]).max(axis=0).clip(0)
+    excess = sample.errors**2
+    excess -= sample.errors[:, best, None] ** 2
+    excess *= relative_weight[:, None].astype(excess.dtype)
+    return down_columns(excess, np.True_).highest.clip(0).astype(relative_weight.dtype)
 
 
 def _training(summary: Summary, plan: Plan, usable: Tensor, tuning: Tuning) -> Training:

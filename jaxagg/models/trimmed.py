@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from jaxagg._arrays import Tensor, divide, masked, namespace
 from jaxagg.models.base import Membership
 from jaxagg.models.linear import Linear
@@ -17,7 +19,7 @@ class Trimmed(NamedTuple):
     share: Tensor  # From 0 to 1/2, which gives the median.
 
     def _answers(self, predictions: Tensor) -> Tensor:
-        return masked(predictions, self.model.uses[..., None, :], float("nan"))
+        return masked(predictions, self.model.uses[..., None, :], np.nan)
 
     def _weights_by_rank(self, answers: Tensor) -> Tensor:
         xp = namespace(self, answers)
@@ -37,9 +39,12 @@ class Trimmed(NamedTuple):
     def __call__(self, predictions: Tensor, series: Membership | None = None) -> Tensor:
         """(..., rows)."""
         xp = namespace(self, predictions)
-        answers = self._answers(predictions)
-        weights = self._weights_by_rank(answers)
-        return xp.vecdot(weights, xp.where(weights > 0, xp.sort(answers, axis=-1), 0))
+        ranked = xp.sort(self._answers(predictions), axis=-1)  # NaN goes last.
+        is_complete = xp is np and np.isfinite(ranked[..., [0, -1]]).all()
+        if is_complete:
+            return xp.vecdot(self._weights_by_rank(ranked[..., :1, :]), ranked)
+        weights = self._weights_by_rank(ranked)
+        return xp.vecdot(weights, xp.where(weights > 0, ranked, 0))
 
     def take(self, columns: Tensor) -> "Trimmed":
         """The model for just these columns."""
