@@ -27,6 +27,7 @@ from jaxagg.combining.tally import Position, Tally, measure
 from jaxagg.formats import checkpoints
 from jaxagg.formats.checkpoints import Checkpoint
 from jaxagg.formats.files import PathLike
+from jaxagg.methods import Auto
 
 CHECKPOINT_SECONDS = 60
 TALL_ROWS = 2**20
@@ -212,7 +213,8 @@ def combine_batches(
         if resume:
             state = _resumed(path, checkpoint, state, first)
         again = itertools.chain(first, remaining)
-        yield from _saving(_pass(again, read, request, state, is_saved=True), path)
+        for_any_method = replace(request, method=Auto())  # It needs the most.
+        yield from _saving(_pass(again, read, for_any_method, state, is_saved=True), path)
 
     with _host.full_precision(), np.errstate(all="ignore"), closing(work()) as states:  # type: ignore[type-var]
         if across_hosts:

@@ -17,7 +17,15 @@ from jaxagg.combining.running import host_matrix
 from jaxagg.combining.vetting import Glance, Vetted, inspect, judge, screen, without_rows
 from jaxagg.sources.base import Range, usable
 from jaxagg.sources.rows import Rows
-from jaxagg.sources.splits import FOLDS, PERIODS, Grouped, Timed, hashed_folds, period_length
+from jaxagg.sources.splits import (
+    FOLDS,
+    PERIODS,
+    Grouped,
+    Independent,
+    Timed,
+    hashed_folds,
+    period_length,
+)
 from jaxagg.sources.summarised import Summarised, rebased, refolded
 from jaxagg.sources.summary import ERRORS, MOST_SAMPLED, Sample, Summary, is_sampled, tickets
 
@@ -212,7 +220,7 @@ class Position(NamedTuple):
 
 
 def measure(inputs: Inputs, request: Request, position: Position) -> Tally | None:
-    """The tally of one batch, or None if it has no rows that count."""
+    """What the request's method needs of one batch, or None if it has no rows that count."""
     _check_streamable(inputs)
     before = position.before
     first = before.rows if before else 0
@@ -223,6 +231,8 @@ def measure(inputs: Inputs, request: Request, position: Position) -> Tally | Non
     def summarise(rows: Rows) -> tuple[Summary, Clock | None]:
         numbers = rows.splits.numbers(rows.counted, rows.target.y)
         fold, folds = rows.splits.folds(numbers, rows.counted, request.seed)
+        if isinstance(rows.splits, Independent) and not request.method.splits_rows:
+            fold, folds = 0 * fold, 1
         clock = None
         if inputs.time is not None:
             fold, clock = _periods(rows, inputs.time.labels, before.clock if before else None)
@@ -247,7 +257,7 @@ def measure(inputs: Inputs, request: Request, position: Position) -> Tally | Non
 
     weight = rows.counted.sum() if arrays.weight is None else arrays.weight[rows.counted].sum()
     answers = screened.answers
-    y_range, ranges = rows.ranges(usable(rows))
+    y_range, ranges = rows.ranges(usable(rows) & request.method.guard)
     return Tally(
         summary=_reweighted(summary, weight),
         centre=float(rows.units.centre),
