@@ -19,6 +19,13 @@ def test_it_opens_and_predicts(name):
     np.testing.assert_allclose(predicted, CASES["predictions"][name], rtol=1e-9)
 
 
+def test_a_blend_of_classifiers_opens():
+    blend = jaxagg.load(FOLDER / "classes_3.json")
+    record = {"a": 0.2, "b": 0.4, "c": 0.9}
+    np.testing.assert_allclose(blend.predict_proba(record), [0.6679457747, 0.3320542253])
+    assert blend.predict(record) == "no"
+
+
 @pytest.mark.parametrize("name", ["blend_1.json", "local_1.json"])
 def test_version_1_gets_the_guard(name):
     blend = jaxagg.load(FOLDER / name)
