@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.special import softmax
+from scipy.stats import norm
 
 
 def library(rows, candidates, problems=(), own_noise=0.3, seed=0):
@@ -39,3 +40,20 @@ def classifiers(rows, candidates, classes, own_noise=0.5, seed=0):
     chances = softmax(logits, axis=1).transpose(0, 2, 1)
     y = (1.5 * factors[..., 0] + rng.gumbel(size=(rows, classes))).argmax(axis=1)
     return np.ascontiguousarray(chances[..., 1] if classes == 2 else chances), y
+
+
+def log_likelihoods(kind, rows, size, seed=0):
+    """(rows, size) in float64, for three uses of a mixture's weights.
+
+    "locations" and "scales" are priors on a grid, of means and of variances, for heavy-tailed
+    effects in unit noise. "regressions" are normal densities about a `library`'s predictions.
+    """
+    if kind == "regressions":
+        predictions, y = library(rows, size, seed=seed)
+        errors = predictions.astype(float) - y[:, None]
+        return norm.logpdf(errors, scale=errors.std(axis=0))
+    rng = np.random.default_rng(seed)
+    x = rng.standard_t(4, (rows, 1)) + rng.normal(size=(rows, 1))
+    if kind == "locations":
+        return norm.logpdf(x, np.linspace(x.min(), x.max(), size))
+    return norm.logpdf(x, scale=np.hypot(1, np.geomspace(0.1, 2 * abs(x).max(), size)))

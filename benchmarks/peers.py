@@ -5,6 +5,9 @@ from autogluon.core.metrics import get_metric
 from autogluon.core.models.greedy_ensemble.ensemble_selection import EnsembleSelection
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import linprog, nnls
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 
 
 def autogluon(columns, y):
@@ -17,6 +20,21 @@ def autogluon_classes(models, y, metric="log_loss"):
     """The same for (models, rows) or (models, rows, classes) probabilities."""
     kind = "binary" if models.ndim == 2 else "multiclass"
     return EnsembleSelection(25, kind, get_metric(metric, kind)).fit(list(models), y).weights_
+
+
+def logistic_stacker(probabilities, y, new, tuned):
+    """The chances of new rows from `StackingClassifier`'s final step: a logistic regression on the
+    probabilities. If `tuned`, it is on their logits, with a cross-validated penalty.
+    """
+
+    def features(values):
+        values = values.reshape(len(values), -1)
+        return logit(values.clip(1e-3, 1 - 1e-3)) if tuned else values
+
+    model = LogisticRegression(max_iter=1000)
+    if tuned:
+        model = GridSearchCV(model, {"C": np.logspace(-4, 0, 9)}, scoring="neg_log_loss")
+    return model.fit(features(probabilities), y).predict_proba(features(new))
 
 
 def gram_nnls(predictions, y):

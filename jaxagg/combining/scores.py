@@ -30,7 +30,8 @@ def fitted_values(model: Model, source: Rows, series: Tensor | None) -> Tensor:
             return narrow.confine(narrow.model(values, own_series), values)
         return narrow(values, own_series)
 
-    return xp.concatenate(list(matrix.blocks(of_block)))
+    growth = 8 if isinstance(source, Chances) else 1  # Both classes, in float64, several times.
+    return xp.concatenate(list(matrix.blocks(of_block, growth)))
 
 
 def class_losses(loss: Loss, chances: Tensor, label: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from typing import ClassVar, Self, TypeAlias
 import jax
 import numpy as np
 
-from jaxagg._arrays import Tensor, divide, map_items, masked, namespace, where_set
+from jaxagg._arrays import Tensor, divide, map_items, masked, namespace, put, where_set
 from jaxagg.losses.base import Loss, name_of
 
 MetricFunction: TypeAlias = Callable[..., object]
@@ -36,8 +36,12 @@ class Score(Loss):
 def _ranked(scores: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     rows = where_set(weight > 0)
     scores = scores[rows]
-    order = namespace(scores).argsort(scores)
-    return scores[order], weight[rows][order]
+    weight = weight[rows]
+    xp = namespace(scores, weight)
+    if xp is np and (weight == weight[:1]).all():  # Sorting is several times faster than ranking.
+        return np.sort(scores), weight
+    order = xp.argsort(scores)
+    return scores[order], weight[order]
 
 
 def _area(is_positive: Tensor, scores: Tensor, weight: Tensor) -> Tensor:
@@ -46,9 +50,10 @@ def _area(is_positive: Tensor, scores: Tensor, weight: Tensor) -> Tensor:
     negatives, negative_weight = _ranked(scores, weight * ~is_positive)
     positives, positive_weight = _ranked(scores, weight * is_positive)
     weight_below = xp.pad(negative_weight.cumsum(), (1, 0))
-    beaten = weight_below[xp.searchsorted(negatives, positives, side="left")]
-    matched = weight_below[xp.searchsorted(negatives, positives, side="right")]
-    wins = (positive_weight * (beaten + matched)).sum() / 2
+    beaten = xp.searchsorted(negatives, positives, side="left")
+    tied = where_set(xp.append(negatives, np.nan)[beaten] == positives)
+    matched = put(beaten, tied, xp.searchsorted(negatives, positives[tied], side="right"))
+    wins = (positive_weight * (weight_below[beaten] + weight_below[matched])).sum() / 2
     return divide(wins, positive_weight.sum() * weight_below[-1], np.nan)
 
 

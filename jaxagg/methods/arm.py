@@ -14,10 +14,12 @@ from jaxagg._host import check_count
 from jaxagg._tables import as_numbers
 from jaxagg.methods.base import Fit, Method, Notice, Task, revisit
 from jaxagg.mixing import Gaussian, log_star_prior
-from jaxagg.mixing.arm import Stages, check_sigma, mix_columns
+from jaxagg.mixing.arm import Noise, Stages, check_sigma, mix_columns
 from jaxagg.mixing.densities import Densities, as_densities
 from jaxagg.models import Bounded, Linear
 from jaxagg.sources.base import Source, usable
+from jaxagg.sources.chances import Chances
+from jaxagg.sources.revisits import Revisited
 from jaxagg.sources.rows import Rows
 
 MAX_SHUFFLES = 10_000
@@ -34,7 +36,10 @@ def stages_of(source: Rows, shuffles: int, seed: Tensor) -> Stages:
     count = source.counted.sum()
     pad = source.matrix.pad
     return Stages(
-        pad(order.astype(np.int32)), split, count, pad((weight * count).astype(source.dtype))
+        pad(order.astype(np.int32, copy=False)),
+        split,
+        count,
+        pad((weight * count).astype(source.dtype)),
     )
 
 
@@ -66,6 +71,9 @@ def scaled_sigma(sigma: ArrayLike, source: Rows) -> Tensor:
 class ARM(Method):
     """Adaptive regression by mixing: nearly as good as the best candidate (Proposition 1).
 
+    Probabilities are likelihoods already, so all their rows are mixed, and only `prior` and
+    `shuffles` apply.
+
     Args:
         errors: a density from `jaxagg.mixing`, or a tuple of them to mix over.
         prior: "uniform", "log_star" (earlier columns are likelier), or a weight per candidate.
@@ -76,6 +84,7 @@ class ARM(Method):
     """
 
     name: ClassVar[str] = "arm"
+    honours: ClassVar[frozenset[str]] = frozenset({"classes"})
     splits_rows: ClassVar[bool] = True
     errors: Densities = field(default=Gaussian(), metadata=STATIC)
     prior: Literal["uniform", "log_star"] | Sequence[float] = field(
@@ -117,30 +126,39 @@ class ARM(Method):
         check_sigma(np.shape(self.sigma) or (1,), *source.matrix.shape)
         return scaled_sigma(self.sigma, source)
 
-    def _errors(self, source: Rows) -> Tensor:
-        errors = source.errors()
+    def _limits(self, source: Rows) -> tuple[Tensor, Tensor] | None:
         if self.bound is None:
-            return errors
-        low, high = (
-            source.matrix.pad((end - source.target.y) * source.units.scale).astype(errors.dtype)
-            for end in (-self.bound, self.bound)
-        )
-        return errors.clip(low[:, None], high[:, None])
+            return None
+
+        def errors_at(end: float) -> Tensor:
+            errors = (end - source.target.y) * source.units.scale
+            return source.matrix.pad(errors).astype(source.dtype)[:, None]
+
+        return errors_at(-self.bound), errors_at(self.bound)
+
+    def _evidence(self, source: Rows) -> tuple[Revisited, Noise | None]:
+        """The errors and their noise, or the log-likelihoods of the classes."""
+        densities = as_densities(self.errors)
+        if not isinstance(source, Chances):
+            variance = source.units.variance.astype(source.dtype)
+            noise = Noise(densities, self._sigma(source), variance, self._limits(source))
+            return source.revisited_errors(), noise
+        if densities != (Gaussian(),) or self.sigma is not None or self.bound is not None:
+            raise ValueError(
+                "ARM's errors, sigma and bound describe noise, and probabilities have none. "
+                "Leave them out."
+            )
+        return source.likelihoods.revisited_logs(), None
 
     def fit(self, source: Source, task: Task) -> Fit:
         """Fits one problem."""
         rows = revisit(source)
         log_prior = self._log_prior(source)
-        weights = mix_columns(
-            self._errors(rows),
-            stages_of(rows, self.shuffles, task.seed),
-            log_prior,
-            self._sigma(rows),
-            source.units.variance.astype(source.dtype),
-            densities=as_densities(self.errors),
-        ).astype(source.mean_squares.dtype)
+        stages = stages_of(rows, self.shuffles, task.seed)
+        columns, noise = self._evidence(rows)
+        weights = mix_columns(columns, stages, log_prior, noise).astype(source.mean_squares.dtype)
         linear = Linear.of(weights / weights.sum())
         notices = row_notices(rows) | {NO_PRIOR: (log_prior == -np.inf).all()}
         if self.bound is None:
-            return Fit(linear, {}, notices)
+            return Fit(linear, {}, notices, rows.blend_loss(linear.weights))
         return Fit(Bounded(linear, linear.intercept + self.bound), {}, notices)

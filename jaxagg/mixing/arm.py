@@ -1,17 +1,21 @@
 """Adaptive regression by mixing (ARM): Yang (2004), section 2.1."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxagg._arrays import Tensor, compiled
+from jaxagg._arrays import Tensor, compiled, map_at_once, namespace
+from jaxagg._host import stop_if_cancelled
 from jaxagg._numerics import dot, floats, regression_inputs, spread, standard_promotion
 from jaxagg.mixing.densities import Densities, Density, Gaussian, as_densities, log_densities
+from jaxagg.sources.revisits import ByRow, Held, Revisited
 
 CPU_BLOCK = 20  # Rows per step. A triangular product this small is cheaper than a cumulative sum.
 ACCELERATOR_ENTRIES = 2**24  # Per step, since each step there costs a launch.
@@ -40,15 +44,38 @@ def in_order(y: Array, split: int | None = None) -> Stages:
     return Stages(jnp.arange(rows), rows // 2 if split is None else split, rows, jnp.ones_like(y))
 
 
+def _at(values: Tensor, rows: Tensor) -> Tensor:
+    """Those of some rows, if the values differ by row."""
+    return values[rows] if values.ndim == 2 else values
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Noise:
+    """What turns errors into likelihoods."""
+
+    densities: tuple[Density, ...] = field(metadata={"static": True})
+    sigma: Tensor | None  # If it is known.
+    variance: Tensor  # Of y.
+    limits: tuple[Tensor, Tensor] | None = None  # (rows, 1) each: errors are clipped to them.
+
+    def of_rows(self, rows: Tensor) -> "Noise":
+        """For just these rows."""
+        return jax.tree.map(lambda values: _at(values, rows), self)
+
+    def clipped(self, errors: ByRow, rows: Array) -> Array:
+        """The errors of some rows, within their limits."""
+        if self.limits is None:
+            return errors[rows]
+        return errors[rows].clip(*(end[rows] for end in self.limits))
+
+
 def _fold(
-    step: Callable[[State, Array, Array], State],
-    start: State,
-    stages: Stages,
-    span: tuple[Tensor, Tensor],
-    width: int,
+    step: Callable[[State, Array, Array], State], start: State, stages: Stages, width: int
 ) -> State:
-    """Folds `step(state, rows, weight)` over a span of the order, in blocks for the device."""
-    first, stop = span
+    """Folds `step(state, rows, weight)` over `order[split:stop]`, in blocks for the device."""
+    first = stages.split
+    stop = stages.stop
 
     def in_blocks(height: int) -> State:
         def body(block: Array, state: State) -> State:
@@ -78,21 +105,23 @@ def variance_floor(variance: Tensor) -> Tensor:
     return info.eps**2 * variance + info.tiny
 
 
-def _floored_root(variance: Array, floor: Array) -> Array:
-    return jnp.sqrt(jnp.clip(variance, floor, jnp.finfo(variance.dtype).max))
+def _floored_root(variance: Tensor, floor: Tensor) -> Tensor:
+    xp = namespace(variance, floor)
+    return xp.sqrt(xp.clip(variance, floor, xp.finfo(variance.dtype).max))
 
 
-def _column_sigma(errors: Array, stages: Stages, floor: Array) -> Array:
-    """Step 3 of ARM, for the columns of (rows, candidates) `errors`."""
+@compiled
+def _sum_squares(errors: ByRow, stages: Stages, noise: Noise) -> tuple[Array, Array]:
+    """The weighted sums of each column's squares over `order[split:stop]`, and their weight."""
 
     def step(state: tuple[Array, Array], rows: Array, weight: Array) -> tuple[Array, Array]:
         total, count = state
-        squares = jnp.minimum(errors[rows] ** 2, jnp.finfo(errors.dtype).max)  # 0 * inf is NaN.
+        largest = jnp.finfo(total.dtype).max  # 0 * inf is NaN.
+        squares = jnp.minimum(noise.clipped(errors, rows) ** 2, largest)
         return total + dot(weight, squares), count + weight.sum()
 
-    zeros = jnp.zeros_like(errors[0])
-    total, count = _fold(step, (zeros, zeros[0]), stages, (0, stages.split), len(zeros))
-    return _floored_root(total / count, floor)
+    zeros = jnp.zeros_like(errors[stages.order[:1]][0])
+    return _fold(step, (zeros, zeros[0]), stages, len(zeros))
 
 
 def net_sigma(features: Array, coefficients: Array, stages: Stages, floor: Array) -> Array:
@@ -101,6 +130,24 @@ def net_sigma(features: Array, coefficients: Array, stages: Stages, floor: Array
     # A triangular factor keeps the digits that a Gram matrix would lose to cancellation.
     factor = jnp.linalg.qr(features[stages.order] * jnp.sqrt(weight)[:, None], mode="r")
     return _floored_root((dot(factor, coefficients) ** 2).sum(axis=0) / weight.sum(), floor)
+
+
+def _mix(
+    log_likelihoods: Callable[[Array], Array], stages: Stages, log_prior: Array
+) -> tuple[Array, Array]:
+    """Steps 4 and 5 of ARM, for candidates whose `log_likelihoods(rows)` are (rows, candidates).
+
+    It gives the last log posterior, and the sum of the posteriors over the weighted rows.
+    """
+
+    def step(state: tuple[Array, Array], rows: Array, weight: Array) -> tuple[Array, Array]:
+        log_posterior, total = state
+        logits = log_posterior + _running_sums(weight, log_likelihoods(rows))
+        top = logits.max(axis=1, keepdims=True)
+        odds = jnp.exp(logits - top)
+        return logits[-1] - top[-1], total + dot(weight / odds.sum(axis=1), odds)
+
+    return _fold(step, (log_prior, jnp.zeros_like(log_prior)), stages, len(log_prior))
 
 
 def mix_rows(
@@ -120,77 +167,108 @@ def mix_rows(
     precision = least / sigma / least
     log_precision = jnp.log(jnp.maximum(least / sigma, jnp.finfo(sigma.dtype).tiny))
 
-    def at(values: Array, rows: Array) -> Array:
-        return values[rows] if values.ndim == 2 else values
+    def log_likelihoods(rows: Array) -> Array:
+        z = residuals(rows) * _at(precision, rows)
+        terms = [term + _at(log_precision, rows) for term in log_densities(densities, z)]
+        return jnp.concatenate(terms, axis=1)
 
-    def step(state: tuple[Array, Array], rows: Array, weight: Array) -> tuple[Array, Array]:
-        log_posterior, total = state
-        z = residuals(rows) * at(precision, rows)
-        terms = [term + at(log_precision, rows) for term in log_densities(densities, z)]
-        logits = log_posterior + _running_sums(weight, jnp.concatenate(terms, axis=1))
-        top = logits.max(axis=1, keepdims=True)
-        odds = jnp.exp(logits - top)
-        return logits[-1] - top[-1], total + dot(weight / odds.sum(axis=1), odds)
-
-    start = (log_prior, jnp.zeros_like(log_prior))
-    return _fold(step, start, stages, (stages.split, stages.stop), len(log_prior))
+    return _mix(log_likelihoods, stages, log_prior)
 
 
-def candidate_shares(total: Array, candidates: int) -> Array:
+def candidate_shares(total: Tensor, candidates: int) -> Tensor:
     """(candidates,): the sums of `mix_rows`, added over the densities and normalised."""
     return total.reshape(-1, candidates).sum(axis=0) / total.sum()
 
 
-def _arm(
-    residuals: Callable[[Array], Array],
-    estimate_sigma: Callable[[Stages, Array], Array],
-    stages: Stages,
-    log_prior: Array,
-    densities: Densities,
-    sigma: Array | None,
-    variance: Array,
-) -> Array:
-    """Steps 3 to 5 for one order of the rows. A known sigma leaves all rows to be mixed."""
-    floor = variance_floor(variance)
-    if sigma is None:
-        sigma = estimate_sigma(stages, floor)
-        sigma = jnp.where(log_prior > -jnp.inf, sigma, sigma.max())
-    else:
-        sigma = jnp.maximum(sigma, jnp.sqrt(floor))
-        stages = stages._replace(split=0)
-    densities = as_densities(densities)
-    _, total = mix_rows(residuals, stages, jnp.tile(log_prior, len(densities)), densities, sigma)
-    return candidate_shares(total, len(log_prior))
+def _settle_sigma(
+    estimate: Callable[[Tensor], Tensor], stages: Stages, log_prior: Tensor, noise: Noise
+) -> tuple[Tensor, Stages]:
+    """Step 3, by `estimate(floor)`, and the rows that are left to mix: all, if sigma is known."""
+    xp = namespace(stages, log_prior, noise)
+    floor = variance_floor(noise.variance)
+    if noise.sigma is not None:
+        return xp.maximum(noise.sigma, xp.sqrt(floor)), stages._replace(split=0)
+    sigma = estimate(floor)
+    return xp.where(log_prior > -xp.inf, sigma, sigma.max()), stages
+
+
+def _parts(
+    columns: Revisited, stages: Stages, noise: Noise | None
+) -> Iterator[tuple[ByRow, Stages, Noise | None]]:
+    """The rows `order[split:stop]`, as smaller problems of the same form."""
+    for values, rows, *stretch in columns.parts(stages.order, stages.split, stages.stop):
+        stop_if_cancelled()
+        yield values, Stages(*stretch, stages.weight[rows]), noise and noise.of_rows(rows)
+
+
+def _column_sigma(errors: Revisited, stages: Stages, noise: Noise, floor: Tensor) -> Tensor:
+    total = count = 0
+    for part in _parts(errors, stages._replace(split=0, stop=stages.split), noise):
+        squares, weight = _sum_squares(*part)
+        total += squares
+        count += weight
+    return _floored_root(total / count, floor)
+
+
+@compiled
+def _mix_part(
+    values: ByRow, stages: Stages, noise: Noise | None, log_prior: Array
+) -> tuple[Array, Array]:
+    if noise is None:
+        return _mix(lambda rows: values[rows], stages, log_prior)
+
+    def residuals(rows: Array) -> Array:
+        return -noise.clipped(values, rows)
+
+    return mix_rows(residuals, stages, log_prior, noise.densities, noise.sigma)
 
 
 def _arm_on_columns(
-    errors: Array,
-    stages: Stages,
-    log_prior: Array,
-    densities: Densities,
-    sigma: Array | None,
-    variance: Array,
-) -> Array:
-    estimate = partial(_column_sigma, errors)
-    return _arm(lambda rows: -errors[rows], estimate, stages, log_prior, densities, sigma, variance)
+    columns: Revisited, stages: Stages, log_prior: Tensor, noise: Noise | None
+) -> Tensor:
+    """Steps 3 to 5 for one order. The posterior after each part is the prior of the next."""
+    size = len(log_prior)
+    if noise is None:
+        stages = stages._replace(split=0)
+    else:
+        estimate = partial(_column_sigma, columns, stages, noise)
+        sigma, stages = _settle_sigma(estimate, stages, log_prior, noise)
+        noise = replace(noise, sigma=sigma)
+        log_prior = namespace(log_prior).tile(log_prior, len(noise.densities))
+    summed = 0
+    for part in _parts(columns, stages, noise):
+        log_prior, total = _mix_part(*part, log_prior)
+        summed += total
+    return candidate_shares(summed, size)
 
 
-@partial(compiled, static=("densities",))
+def _in_order_number(stages: Stages, number: Tensor) -> Stages:
+    return stages._replace(order=stages.order[number], split=stages.split[number])
+
+
+@compiled
+def _mix_held(columns: Held, stages: Stages, log_prior: Array, noise: Noise | None) -> Array:
+    def for_order(number: Array) -> Array:
+        return _arm_on_columns(columns, _in_order_number(stages, number), log_prior, noise)
+
+    return lax.map(for_order, jnp.arange(len(stages.order))).mean(axis=0)
+
+
 def mix_columns(
-    errors: Array,
-    stages: Stages,
-    log_prior: Array,
-    sigma: Array | None,
-    variance: Array,
-    densities: tuple[Density, ...],
-) -> Array:
-    """ARM on (rows, candidates) errors, averaged over a leading axis of orders and splits."""
+    columns: Revisited, stages: Stages, log_prior: Tensor, noise: Noise | None
+) -> Tensor:
+    """ARM's weights, averaged over a leading axis of orders and splits.
 
-    def for_order(ordering: tuple[Array, Array]) -> Array:
-        one = Stages(*ordering, stages.stop, stages.weight)
-        return _arm_on_columns(errors, one, log_prior, densities, sigma, variance)
+    The columns are the candidates' errors. Without `noise` they are log-likelihoods already, so
+    there is no variance to estimate, and all rows are mixed.
+    """
+    if isinstance(columns, Held):
+        return _mix_held(columns, stages, log_prior, noise)
 
-    return lax.map(for_order, (stages.order, stages.split)).mean(axis=0)
+    def for_order(number: Tensor) -> Tensor:
+        return _arm_on_columns(columns, _in_order_number(stages, number), log_prior, noise)
+
+    return map_at_once(for_order, np.arange(len(stages.order))).mean(axis=0)
 
 
 def check_sigma(shape: tuple[int, ...], rows: int, size: int) -> None:
@@ -247,7 +325,8 @@ def arm_weights(
     """
     predictions, y = regression_inputs(predictions, y)
     stages, log_prior, sigma = _checked(y, predictions.shape[1], log_prior, sigma)
-    return _arm_on_columns(predictions - y[:, None], stages, log_prior, errors, sigma, y.var())
+    noise = Noise(as_densities(errors), sigma, y.var())
+    return _arm_on_columns(Held(predictions - y[:, None]), stages, log_prior, noise)
 
 
 @partial(jax.jit, static_argnames=("errors", "devices"))
@@ -286,5 +365,9 @@ def net_weights(
     def residuals(rows: Array) -> Array:
         return dot(features[rows], coefficients)
 
-    estimate = partial(net_sigma, features, coefficients)
-    return _arm(residuals, estimate, stages, log_prior, errors, sigma, y.var())
+    noise = Noise(as_densities(errors), sigma, y.var())
+    estimate = partial(net_sigma, features, coefficients, stages)
+    sigma, stages = _settle_sigma(estimate, stages, log_prior, noise)
+    pairs = jnp.tile(log_prior, len(noise.densities))
+    _, total = mix_rows(residuals, stages, pairs, noise.densities, sigma)
+    return candidate_shares(total, len(net))

@@ -92,6 +92,10 @@ class Chances(Rows):
             return self.likelihoods.log_losses()
         return super().mean_losses(loss)
 
+    def blend_loss(self, weights: Tensor) -> Tensor:
+        """The log loss of the pool with these weights."""
+        return -self.target.weight @ namespace(weights).log(self.likelihoods.mixed(weights))
+
     def with_brier_moments(self) -> "Chances":
         """After a pass, from which squared-error solvers minimise the Brier score."""
         if self.width == 1:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -14,10 +15,12 @@ from jaxagg._arrays import Tensor
 from jaxagg.sources.base import NARROW
 from jaxagg.sources.grams import grams_by_run
 from jaxagg.sources.matrix import ErrorTerms, Tile
+from jaxagg.sources.revisits import Gathered, Held, Revisited
 
 TILE_BYTES = 2**22
 ACCELERATOR_TILE_BYTES = 2**29
 SMALL_ENTRIES = 2**19  # Below this a pass costs little more than its dispatch.
+HELD_BYTES = 2**25  # Up to this, results for every row are kept between visits.
 
 Result = TypeVar("Result")
 Kernel = Callable[..., Array]
@@ -36,6 +39,28 @@ class _Window(NamedTuple):
     offset: np.int32
 
 
+def _tile(values: Array, row_data: Array, usable: Array, axis: int, wide: np.dtype) -> Tile:
+    y, y_rest, factor, *gap_errors = row_data
+    terms = ErrorTerms(y, factor, gap_errors[0] if gap_errors else None, usable)
+    return Tile(values, terms, y_rest, axis, wide)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Deferred:
+    """A kernel's results for some rows. They are computed as they are indexed, in the cache."""
+
+    kernel: Kernel = field(metadata={"static": True})
+    values: Tensor
+    row_data: Tensor
+    usable: Tensor
+    args: tuple[object, ...]
+
+    def __getitem__(self, rows: Array) -> Array:
+        tile = _tile(self.values[rows], self.row_data[:, rows], self.usable, 0, _host.widest())
+        return self.kernel(tile, *self.args)
+
+
 @partial(jax.jit, static_argnums=(0, 1))
 def _apply(
     kernel: Kernel,
@@ -47,9 +72,7 @@ def _apply(
     *args: object,
 ) -> Array:
     values = lax.dynamic_slice(window.buffer, (window.offset,), (math.prod(layout.shape),))
-    y, y_rest, factor, *gap_errors = row_data
-    terms = ErrorTerms(y, factor, gap_errors[0] if gap_errors else None, usable)
-    tile = Tile(values.reshape(layout.shape), terms, y_rest, layout.axis, layout.wide)
+    tile = _tile(values.reshape(layout.shape), row_data, usable, layout.axis, layout.wide)
     if columns is not None:
         tile = tile.take(columns)
     return kernel(tile, *args)
@@ -75,6 +98,10 @@ def _tile_height(rows: int, size: int, dtype: np.dtype) -> int:
     return min(_host.bucket(rows, 8), _host.bucket(fitting + 1, 4))
 
 
+def _spans(rows: int, height: int) -> list[slice]:
+    return [slice(first, min(first + height, rows)) for first in range(0, rows, height)]
+
+
 class HostMatrix:
     """A NumPy matrix of any dtype and layout, which is never copied whole.
 
@@ -94,7 +121,7 @@ class HostMatrix:
         self.is_rounded = values.itemsize > self.dtype.itemsize
         self.by_column = not is_small and abs(values.strides[0]) < abs(values.strides[1])
         self.height = _tile_height(rows, size, self.dtype)
-        self.spans = [slice(k, min(k + self.height, rows)) for k in range(0, rows, self.height)]
+        self.spans = _spans(rows, self.height)
         # Tiles stay on an accelerator between passes only if they fit with room to spare.
         memory = jax.local_devices()[0].memory_stats() or {}
         self._is_resident = 2 * values.nbytes < memory.get("bytes_limit", 0)
@@ -103,7 +130,7 @@ class HostMatrix:
         self._last_terms: ErrorTerms | None = None
         self._packed: dict[int, np.ndarray] = {}
 
-    def _origin(self, rows: slice) -> np.ndarray:
+    def _origin(self, rows: Tensor) -> np.ndarray:
         return np.nan_to_num(self.origin[rows], posinf=0, neginf=0)
 
     def _shared_window(self, rows: slice) -> _Window | None:
@@ -140,7 +167,7 @@ class HostMatrix:
             self._windows[rows.start] = window
         return window
 
-    def _row_data(self, terms: ErrorTerms, rows: slice) -> np.ndarray:
+    def _row_data(self, terms: ErrorTerms, rows: Tensor) -> np.ndarray:
         """y, what rounding it leaves out, the factor and any gaps' errors, as one array."""
         y = terms.y[rows]
         if self.is_rounded:
@@ -211,6 +238,28 @@ class HostMatrix:
         result[self.shape[0] :] = 0
         return result
 
+    def _gather(self, rows: np.ndarray) -> np.ndarray:
+        tile = _host.aligned((len(rows), self.shape[1]), self.dtype)
+        if self.values.dtype == self.dtype and self.values.flags.c_contiguous:
+            self.values.take(rows, axis=0, out=tile, mode="clip")
+        else:  # `take` would copy the whole matrix first.
+            tile[:] = self.values[rows]
+        return tile
+
+    def revisit(self, kernel: Kernel, terms: ErrorTerms, *args: object) -> Revisited:
+        """The kernel's results for every row. They are held if they are small, or if gathering
+        rows is slow: from storage by column, or for an accelerator.
+        """
+        is_small = self.values.size * self.dtype.itemsize <= HELD_BYTES
+        if is_small or self.by_column or self.is_rounded or jax.default_backend() != "cpu":
+            return Held(self.concatenate(kernel, terms, *args))
+
+        def read(rows: np.ndarray) -> _Deferred:
+            row_data = self._row_data(terms, rows)
+            return _Deferred(kernel, self._gather(rows), row_data, terms.usable, args)
+
+        return Gathered(read, self.height // 2)
+
     def pad(self, values: np.ndarray) -> np.ndarray:
         """Values for each row on a last axis, at the length that `concatenate` gives."""
         return _host.pad(values, self._padded_rows)
@@ -227,9 +276,14 @@ class HostMatrix:
 
         return _total(self._map(_sorted_fold_grams, terms, arguments))
 
-    def blocks(self, function: Callable[[slice, np.ndarray], Result]) -> Iterator[Result]:
-        """A NumPy function of (rows, their predictions), for each tile in order."""
-        return _host.threaded(lambda rows: function(rows, self.rows(rows)), self.spans)
+    def blocks(
+        self, function: Callable[[slice, np.ndarray], Result], growth: int = 1
+    ) -> Iterator[Result]:
+        """A NumPy function of (rows, their predictions), for each block of rows in order."""
+        spans = self.spans
+        if self.values.size > SMALL_ENTRIES:
+            spans = _spans(self.shape[0], max(self.height // growth, 1))
+        return _host.threaded(lambda rows: function(rows, self.rows(rows)), spans)
 
     def rows(self, index: Tensor) -> np.ndarray:
         """The predictions of some rows, as floats."""

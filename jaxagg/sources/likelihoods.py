@@ -8,6 +8,7 @@ from jax import Array
 from jaxagg._arrays import Tensor, masked, namespace
 from jaxagg._numerics import contract
 from jaxagg.sources.matrix import ErrorTerms, Matrix, Tile
+from jaxagg.sources.revisits import Revisited
 
 
 def _likelihoods(tile: Tile, floor: Array) -> Array:
@@ -15,8 +16,8 @@ def _likelihoods(tile: Tile, floor: Array) -> Array:
     return distances + floor.astype(distances.dtype)
 
 
-def _by_row(tile: Tile, floor: Array) -> Array:
-    return jnp.moveaxis(_likelihoods(tile, floor), tile.axis, 0)
+def _logs_by_row(tile: Tile, floor: Array) -> Array:
+    return jnp.moveaxis(jnp.log(_likelihoods(tile, floor)), tile.axis, 0)
 
 
 def _mixed(tile: Tile, floor: Array, weights: Array) -> Array:
@@ -72,9 +73,9 @@ class Likelihoods:
         """The same rows, where only the `allowed` candidates may have weight."""
         return replace(self, terms=self.terms._replace(usable=self.usable & allowed))
 
-    def whole(self) -> Tensor:
-        """(padded rows, candidates): all of them, for methods that revisit rows."""
-        return self.matrix.concatenate(_by_row, self.terms, self.floor)
+    def revisited_logs(self) -> Revisited:
+        """The logs of all of them, for methods that revisit rows."""
+        return self.matrix.revisit(_logs_by_row, self.terms, self.floor)
 
     def at(self, rows: Tensor) -> Tensor:
         """Those of some rows."""

@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from jaxagg._arrays import Tensor
 from jaxagg.sources.grams import grams_by_mask
+from jaxagg.sources.revisits import Held, Revisited
 
 Result = TypeVar("Result")
 
@@ -90,14 +91,22 @@ class Matrix(Protocol):
     def concatenate(self, kernel: Callable[..., Array], terms: ErrorTerms, *args: object) -> Tensor:
         """The kernel's results for every row. Zeros may follow, as `pad` adds them."""
 
+    def revisit(self, kernel: Callable[..., Array], terms: ErrorTerms, *args: object) -> Revisited:
+        """The same results, to be visited in any order. A large matrix need not hold them."""
+
     def pad(self, values: Tensor) -> Tensor:
         """Values for each row on a last axis, at the length that `concatenate` gives."""
 
     def fold_grams(self, terms: ErrorTerms, extra: Tensor, fold: Tensor, folds: int) -> Tensor:
         """For each fold, the sums of products of the errors and of (rows, extras) columns."""
 
-    def blocks(self, function: Callable[[slice, Tensor], Result]) -> Iterator[Result]:
-        """An array program of (rows, their predictions), for each block of rows in order."""
+    def blocks(
+        self, function: Callable[[slice, Tensor], Result], growth: int = 1
+    ) -> Iterator[Result]:
+        """An array program of (rows, their predictions), for each block of rows in order.
+
+        One whose arrays are `growth` times its input's size gets blocks that much shorter.
+        """
 
     def rows(self, index: Tensor) -> Tensor:
         """The predictions of some rows."""
@@ -154,6 +163,10 @@ class DeviceMatrix:
         """The kernel of all rows."""
         return kernel(self._tile(terms), *args)
 
+    def revisit(self, kernel: Callable[..., Array], terms: ErrorTerms, *args: object) -> Held:
+        """The kernel of all rows."""
+        return Held(self.concatenate(kernel, terms, *args))
+
     def pad(self, values: Array) -> Array:
         """The values: a traced program has its own shapes."""
         return values
@@ -162,7 +175,9 @@ class DeviceMatrix:
         """For each fold, the sums of products of the errors and of (rows, extras) columns."""
         return grams_by_mask(self._tile(terms).features(extra), fold, folds, self.wide)
 
-    def blocks(self, function: Callable[[slice, Array], Result]) -> Iterator[Result]:
+    def blocks(
+        self, function: Callable[[slice, Array], Result], growth: int = 1
+    ) -> Iterator[Result]:
         """The function of all rows."""
         yield function(slice(None), self.values.astype(self.dtype))
 

@@ -15,6 +15,7 @@ from jaxagg.losses import Loss, Score
 from jaxagg.sources.base import NARROW, Range, Shortlist, Units, usable
 from jaxagg.sources.grams import error_gram
 from jaxagg.sources.matrix import DeviceMatrix, ErrorTerms, Matrix, Tile
+from jaxagg.sources.revisits import Revisited
 from jaxagg.sources.splits import Grouped, Independent, Splits, Timed
 from jaxagg.sources.summary import Folding, Sample, Summary, is_sampled, tickets
 
@@ -234,10 +235,19 @@ class Rows:
         """(padded rows, candidates): all errors, for methods that revisit rows."""
         return self.matrix.concatenate(Tile.errors_by_row, self._unweighted)
 
+    def revisited_errors(self) -> Revisited:
+        """The same, for a method that can do without holding them all."""
+        return self.matrix.revisit(Tile.errors_by_row, self._unweighted)
+
     def errors_of(self, weights: Tensor) -> Tensor:
         """(rows,): the errors of the candidates, summed with these weights."""
         errors = self.matrix.concatenate(_blend, self._unweighted, weights)
         return errors[: self.matrix.shape[0]].astype(self.target.y.dtype)
+
+    def blend_loss(self, weights: Tensor) -> Tensor:
+        """The mean squared error of the blend with these weights, which sum to 1."""
+        mean_square = self.target.weight @ self.errors_of(weights) ** 2
+        return mean_square / self.units.scale / self.units.scale
 
     def filled(self, rows: Tensor, values: Tensor) -> Tensor:
         """The predictions `values` of some rows, with any gaps filled."""

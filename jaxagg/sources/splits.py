@@ -96,10 +96,14 @@ class Independent(NamedTuple):
         """Random orders, or the rows' own if there are no shuffles."""
         xp = namespace(counted, seed)
         count = counted.sum()
-        numbers = xp.arange(len(counted), dtype=np.int32)[None]
+        own = xp.arange(len(counted), dtype=np.int32)
+
+        def shuffled(seed: Tensor) -> Tensor:
+            return xp.argsort(scramble(own, seed)).astype(np.int32)
+
+        numbers = own[None]
         if shuffles:
-            keys = scramble(numbers, _shuffle_seeds(shuffles, seed))
-            numbers = xp.argsort(keys, axis=1).astype(np.int32)
+            numbers = map_items(shuffled, xp.asarray(_shuffle_seeds(shuffles, seed)))
 
         def among_counted() -> Tensor:
             rows, _ = places(counted, len(counted))
