@@ -31,7 +31,7 @@ def logistic_stacker(probabilities, y, new, tuned):
         values = values.reshape(len(values), -1)
         return logit(values.clip(1e-3, 1 - 1e-3)) if tuned else values
 
-    model = LogisticRegression(max_iter=1000)
+    model = LogisticRegression(max_iter=5000)
     if tuned:
         model = GridSearchCV(model, {"C": np.logspace(-4, 0, 9)}, scoring="neg_log_loss")
     return model.fit(features(probabilities), y).predict_proba(features(new))

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import jaxagg
-from tests.reference import library
+from tests.reference import classifiers, library
 
 P, Y = (x.astype(np.float32) for x in library(6000, 140))
 
@@ -79,6 +79,17 @@ def sharded():
         jaxagg.combine(
             jax.device_put(padded[0], by_rows("Auto")).astype("bfloat16"), automatic[1], "convex"
         )
+
+
+def sharded_classes():
+    chances, y = classifiers(400, 3)
+    data = jax.device_put([np.float32(chances), y + 7], by_rows())
+    blend = jaxagg.combine_probabilities(*data, "convex")
+    likelihoods = chances[np.arange(400), :, y]
+    assert (likelihoods.T / (likelihoods @ blend.weights)).mean(axis=1).max() < 1 + 1e-4
+    labels = blend.predict(data[0])
+    assert labels.sharding.is_equivalent_to(by_rows(), 1)
+    np.testing.assert_array_equal(labels, blend.predict(chances))
 
 
 def four_devices():

@@ -64,6 +64,12 @@ def arm(predictions, y, prior=None, densities=(stats.norm,), sigma=None):
     return total / (rows - first)
 
 
+def arm_of_classes(chances, y, prior=1.0):
+    """The mean over k of the posterior given the first k rows' classes."""
+    log_likelihoods = np.log(chances[np.arange(len(y)), :, y])
+    return softmax(np.log(prior) + log_likelihoods.cumsum(axis=0), axis=1).mean(axis=0)
+
+
 def classifiers(rows=600, candidates=5, classes=3, seed=0, sharpness=1.0):
     """(rows, candidates, classes) probabilities whose logits are noisy, and the true classes."""
     rng = np.random.default_rng(seed)

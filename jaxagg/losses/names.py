@@ -40,6 +40,11 @@ NAMES: dict[Loss, tuple[str, ...]] = {
 _BY_NAME = {name: loss for loss, names in NAMES.items() for name in names}
 
 
+def _plain(name: str) -> str:
+    """scikit-learn puts "neg_" before a loss, so that more is better."""
+    return re.sub("[- ]", "_", name.lower()).removeprefix("neg_")
+
+
 def _is_elementwise(function: Callable[..., object]) -> bool:
     """Whether JAX can trace it, and it gives one value for each prediction."""
     vector = jax.ShapeDtypeStruct((7,), np.float32)
@@ -54,7 +59,7 @@ def resolve(loss: object) -> Loss:
     """The loss of that name, the object itself, or a function wrapped as one."""
     if isinstance(loss, Loss):
         return loss
-    if isinstance(loss, str) and (name := re.sub("[- ]", "_", loss.lower())) in _BY_NAME:
+    if isinstance(loss, str) and (name := _plain(loss)) in _BY_NAME:
         return _BY_NAME[name]
     if callable(loss) and not isinstance(loss, type):
         return Custom(loss) if _is_elementwise(loss) else Metric(loss)

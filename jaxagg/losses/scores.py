@@ -81,15 +81,33 @@ class AUC(Score):
         return divide(masked(areas, is_defined, 0).sum(), is_defined.sum(), np.nan)
 
 
+def _likeliest(chances: np.ndarray) -> np.ndarray:
+    if chances.ndim == 1:
+        return (chances > 0.5).astype(int)
+    return chances.argmax(axis=1)
+
+
+def _of_chances_or_labels(
+    function: MetricFunction, y: np.ndarray, predictions: np.ndarray
+) -> object:
+    """scikit-learn's metrics of labels, such as accuracy, tell what they are only by refusing."""
+    try:
+        return function(y, predictions)
+    except ValueError as error:
+        has_classes = y.dtype.kind == "i"
+        if not (has_classes and "can't handle a mix of" in str(error)):
+            raise
+    return function(y, _likeliest(predictions))
+
+
 def _call(function: MetricFunction, y: Tensor, predictions: Tensor, weight: Tensor) -> np.ndarray:
     weight = np.asarray(weight)
     rows = where_set(weight > 0)
-    options = {}
     if np.ptp(weight[rows]) > 0:
-        options["sample_weight"] = weight[rows] / weight[rows].mean()
         if not {"sample_weight", "kwargs"} & inspect.signature(function).parameters.keys():
             raise TypeError(f"The metric {name_of(function)} takes no sample_weight. Leave it out.")
-    found = function(np.asarray(y)[rows], np.asarray(predictions)[rows], **options)
+        function = partial(function, sample_weight=weight[rows] / weight[rows].mean())
+    found = _of_chances_or_labels(function, np.asarray(y)[rows], np.asarray(predictions)[rows])
     found = getattr(found, "statistic", found)  # SciPy's correlations come with a p-value.
     if np.size(found) != 1:  # type: ignore[arg-type]
         raise TypeError(
@@ -105,6 +123,7 @@ class Metric(Score):
 
     Args:
         function: it gets NumPy arrays, and `sample_weight=` if the rows have unequal weights.
+            A scikit-learn metric of labels, such as accuracy, gets each row's likeliest class.
         greater_is_better: by default, whether perfect predictions score above shuffled ones.
     """
 
@@ -117,6 +136,11 @@ class Metric(Score):
 
     def __post_init__(self) -> None:
         first = next(iter(inspect.signature(self.function).parameters), "")
+        if first == "estimator":
+            raise ValueError(
+                "That is a scorer, which needs a model. Pass its metric of (y, predictions), such "
+                "as sklearn.metrics.r2_score."
+            )
         if "pred" in first or first == "p":
             raise ValueError(
                 "A function of (predictions, y) must give one value per prediction, not a mean, "
@@ -147,5 +171,11 @@ class Metric(Score):
         call = partial(_call, self.function.func)  # type: ignore[attr-defined]
         if namespace(y, predictions, weight) is np:
             return call(y, predictions, weight)
-        result = jax.ShapeDtypeStruct((), weight.dtype)
-        return jax.pure_callback(call, result, y, predictions, weight, vmap_method="sequential")
+        # A callback may run on a thread that the caller's `jax.enable_x64` does not reach.
+        found = jax.pure_callback(
+            lambda *arrays: call(*arrays).astype(np.float32),
+            jax.ShapeDtypeStruct((), np.float32),
+            *(y, predictions, weight),
+            vmap_method="sequential",
+        )
+        return found.astype(weight.dtype)

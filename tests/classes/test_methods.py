@@ -10,7 +10,7 @@ from sklearn import metrics
 
 import jaxagg
 from jaxagg import combine_probabilities, methods
-from tests.reference import classifiers
+from tests.reference import arm_of_classes, classifiers
 
 METHODS = ["best", "mean", "convex", "greedy", "auto"]
 P, Y = classifiers()
@@ -89,9 +89,33 @@ def test_greedy_follows_the_metric(loss, score, sign):
     np.testing.assert_allclose(blend.weights, np.bincount(kept, minlength=5) / len(kept))
 
 
-def test_auc_counts_ties_and_weights():
+@pytest.mark.parametrize(("chances", "y"), [(P, Y), (P2, Y2)])
+def test_a_metric_of_labels_gets_the_likeliest_class(chances, y):
+    blend = combine_probabilities(chances, y, methods.Greedy(3), loss=metrics.accuracy_score)
+    np.testing.assert_allclose(blend.losses, (chances.argmax(axis=2).T == y).mean(axis=1))
+    assert blend.score == pytest.approx((blend.predict(chances) == y).mean())
+    assert blend.score >= blend.losses.max()
+    with pytest.raises(ValueError, match="scorer"):
+        combine_probabilities(chances, y, "greedy", loss=metrics.get_scorer("accuracy"))
+
+
+@pytest.mark.parametrize(("given", "chances", "y"), [(P, P, Y), (P2[..., 1], P2, Y2)])
+def test_arm_averages_the_posteriors(given, chances, y, tmp_path):
+    prior = [1, 4, 2, 2, 1]
+    blend = combine_probabilities(given, y, methods.ARM(prior=prior, shuffles=0))
+    expected = arm_of_classes(chances, y, prior)
+    np.testing.assert_allclose(blend.weights, expected, atol=1e-4)
+    assert blend.score == pytest.approx(log_loss(y, pool(chances, blend.weights)), rel=1e-5)
+    blend.save(tmp_path / "blend.json")
+    predicted = jaxagg.load(tmp_path / "blend.json").predict_proba(given)
+    np.testing.assert_allclose(predicted, pool(chances, expected), atol=1e-4)
+    with pytest.raises(ValueError, match="probabilities have none"):
+        combine_probabilities(given, y, methods.ARM(sigma=1.0))
+
+
+@pytest.mark.parametrize("weight", [np.arange(600) % 3, np.arange(600) % 2])
+def test_auc_counts_ties_and_weights(weight):
     rounded = P2[..., 1].round(1)
-    weight = np.arange(600) % 3
     blend = combine_probabilities(rounded, Y2, "best", loss="auc", sample_weight=weight)
     expected = [metrics.roc_auc_score(Y2, own, sample_weight=weight) for own in rounded.T]
     np.testing.assert_allclose(blend.losses, expected)

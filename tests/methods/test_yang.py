@@ -1,8 +1,12 @@
+import tracemalloc
+
 import numpy as np
 import pytest
+from scipy import stats
 
 import jaxagg
 from jaxagg import methods, mixing, risk
+from jaxagg.sources import host
 from tests import reference
 from tests.reference import library
 
@@ -62,6 +66,39 @@ def test_arm_with_a_sigma_per_row_and_a_bound(tmp_path):
     blend.save(tmp_path / "blend.json")
     predicted = jaxagg.load(tmp_path / "blend.json").predict(predictions)
     np.testing.assert_allclose(predicted, predictions.clip(-1, 1) @ expected)
+
+
+@pytest.mark.parametrize("case", ["estimated", "known", "classes"])
+def test_arm_gathers_the_rows_of_a_large_matrix_in_parts(case, monkeypatch):
+    monkeypatch.setattr(host, "HELD_BYTES", 0)
+    monkeypatch.setattr(host, "_tile_height", lambda *_: 64)
+    predictions, y = library(301, 3, noise=3)
+    predictions = predictions[::-1]  # Its rows are not contiguous.
+    if case == "estimated":
+        predictions = predictions.copy()
+        densities = (mixing.Gaussian(), mixing.Laplace())
+        blend = jaxagg.combine(predictions, y, methods.ARM(densities, shuffles=0))
+        expected = reference.arm(predictions, y, densities=(stats.norm, stats.laplace(0, 0.5**0.5)))
+    elif case == "known":
+        sigma = np.random.default_rng(0).uniform(3, 3.5, (301, 3))
+        blend = jaxagg.combine(predictions, y, methods.ARM(shuffles=0, sigma=sigma, bound=1))
+        expected = reference.arm(predictions.clip(-1, 1), y, sigma=sigma)
+    else:
+        chances, labels = reference.classifiers(301, 3)
+        time = np.random.default_rng(0).permutation(301)
+        blend = jaxagg.combine_probabilities(chances, labels, "arm", time=time)
+        expected = reference.arm_of_classes(chances[time.argsort()], labels[time.argsort()])
+    np.testing.assert_allclose(blend.weights, expected, atol=1e-5)
+
+
+def test_arm_holds_no_copy_of_a_large_matrix():
+    predictions, y = (np.float32(x) for x in library(2000, 1000))
+    predictions, y = np.tile(predictions, (15, 1)), np.tile(y, 15)
+    tracemalloc.start()
+    jaxagg.combine(predictions, y, methods.ARM(shuffles=1))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < predictions.nbytes / 3
 
 
 def test_prices():

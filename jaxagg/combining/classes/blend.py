@@ -5,6 +5,7 @@ import numpy as np
 
 from jaxagg._arrays import Tensor, namespace
 from jaxagg._devices import is_traced
+from jaxagg._numerics import standard_promotion
 from jaxagg._tables import Data, listed
 from jaxagg.combining import predicting
 from jaxagg.combining.classes.faults import describe, is_improper
@@ -19,6 +20,13 @@ def _chances(model: Model, predictions: Tensor, series: Tensor | None) -> Tensor
     is_used = needed(model)[..., None, :]
     is_refused = (is_improper(by_candidate(predictions, is_used.shape[-1])) & is_used).any(axis=-1)
     return namespace(model, predictions).where(is_refused[..., None], np.nan, model(predictions))
+
+
+@standard_promotion()
+def _labels_at(positions: jax.Array, classes: np.ndarray) -> jax.Array:
+    """`classes[positions]`, which JAX refuses for positions that are sharded explicitly."""
+    labels = (positions[..., None] == np.arange(len(classes))) * classes
+    return labels.sum(axis=-1).astype(labels.dtype)
 
 
 @jax.tree_util.register_pytree_node_class
@@ -79,7 +87,7 @@ class ProbabilityBlend(Fitted):
             )
 
     def _refuse_improper(self, values: Tensor, index: Tensor, results: Tensor) -> None:
-        is_refused = np.isnan(results[..., 0])
+        is_refused = namespace(results).isnan(results[..., 0])
         if not is_refused.any():
             return
         *problem, row = np.argwhere(is_refused)[0]
@@ -111,7 +119,7 @@ class ProbabilityBlend(Fitted):
         likeliest = self.predict_proba(probabilities).argmax(axis=-1)
         classes = self.classes
         if isinstance(likeliest, jax.Array) and classes.dtype.kind in "ib":
-            return jax.numpy.asarray(classes)[likeliest]
+            return _labels_at(likeliest, classes)
         if is_traced(likeliest):
             return likeliest
         return classes[np.asarray(likeliest)]

@@ -80,7 +80,8 @@ def classes_of_arrays(labels: Classes, count: int, width: int) -> Classes:
         given = f"{width} columns" if width > 1 else "one column, which suits two classes"
         raise ValueError(
             f"y has {len(labels)} labels ({listed(labels)}), but each candidate has {given}. Pass "
-            "each model's predict_proba with a column for every class, or fix an unknown label."
+            "each model's predict_proba with a column for every class, and not the labels from "
+            "predict. Or fix an unknown label in y."
         )
     if count == 2 and all(isinstance(label, bool) for label in labels):
         return (False, True)
