@@ -1,6 +1,7 @@
 """Passes over predictions in host memory, in tiles of rows that fit in the cache."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -238,8 +239,7 @@ class HostMatrix:
         result[self.shape[0] :] = 0
         return result
 
-    def _gather(self, rows: np.ndarray) -> np.ndarray:
-        tile = _host.aligned((len(rows), self.shape[1]), self.dtype)
+    def _gather(self, rows: np.ndarray, tile: np.ndarray) -> np.ndarray:
         if self.values.dtype == self.dtype and self.values.flags.c_contiguous:
             self.values.take(rows, axis=0, out=tile, mode="clip")
         else:  # `take` would copy the whole matrix first.
@@ -253,12 +253,15 @@ class HostMatrix:
         is_small = self.values.size * self.dtype.itemsize <= HELD_BYTES
         if is_small or self.by_column or self.is_rounded or jax.default_backend() != "cpu":
             return Held(self.concatenate(kernel, terms, *args))
+        own = threading.local()
 
         def read(rows: np.ndarray) -> _Deferred:
-            row_data = self._row_data(terms, rows)
-            return _Deferred(kernel, self._gather(rows), row_data, terms.usable, args)
+            if not hasattr(own, "tile"):
+                own.tile = _host.aligned((self.height, self.shape[1]), self.dtype)
+            values = self._gather(rows, own.tile)
+            return _Deferred(kernel, values, self._row_data(terms, rows), terms.usable, args)
 
-        return Gathered(read, self.height // 2)
+        return Gathered(read, self.height)
 
     def pad(self, values: np.ndarray) -> np.ndarray:
         """Values for each row on a last axis, at the length that `concatenate` gives."""

@@ -37,7 +37,10 @@ class Held(NamedTuple):
 
 
 class Gathered(NamedTuple):
-    """Values that are computed afresh on each visit, from `height` rows of a host matrix."""
+    """Values that are computed afresh on each visit, from `height` rows of a host matrix.
+
+    What `read` gives lasts only until the same thread reads again.
+    """
 
     read: Callable[[np.ndarray], ByRow]
     height: int

@@ -92,7 +92,7 @@ def test_greedy_follows_the_metric(loss, score, sign):
 @pytest.mark.parametrize(("chances", "y"), [(P, Y), (P2, Y2)])
 def test_a_metric_of_labels_gets_the_likeliest_class(chances, y):
     blend = combine_probabilities(chances, y, methods.Greedy(3), loss=metrics.accuracy_score)
-    np.testing.assert_allclose(blend.losses, (chances.argmax(axis=2).T == y).mean(axis=1))
+    np.testing.assert_allclose(blend.losses, (y == chances.argmax(axis=2).T).mean(axis=1))
     assert blend.score == pytest.approx((blend.predict(chances) == y).mean())
     assert blend.score >= blend.losses.max()
     with pytest.raises(ValueError, match="scorer"):
