@@ -11,7 +11,15 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxagg._arrays import Tensor, compiled, map_at_once, namespace
+from jaxagg._arrays import (
+    Tensor,
+    compiled,
+    map_at_once,
+    map_items,
+    namespace,
+    segment_sum,
+    take_item,
+)
 from jaxagg._host import stop_if_cancelled
 from jaxagg._numerics import dot, floats, regression_inputs, spread, standard_promotion
 from jaxagg.mixing.densities import Densities, Density, Gaussian, as_densities, log_densities
@@ -81,7 +89,7 @@ def _fold(
         def body(block: Array, state: State) -> State:
             position = first + block * height + jnp.arange(height)
             rows = stages.order[jnp.minimum(position, stop - 1)]
-            return step(state, rows, jnp.where(position < stop, stages.weight[rows], 0))
+            return step(state, rows, jnp.where(position < stop, stages.weight[..., rows], 0))
 
         return lax.fori_loop(0, (stop - first + height - 1) // height, body, start)
 
@@ -108,20 +116,6 @@ def variance_floor(variance: Tensor) -> Tensor:
 def _floored_root(variance: Tensor, floor: Tensor) -> Tensor:
     xp = namespace(variance, floor)
     return xp.sqrt(xp.clip(variance, floor, xp.finfo(variance.dtype).max))
-
-
-@compiled
-def _sum_squares(errors: ByRow, stages: Stages, noise: Noise) -> tuple[Array, Array]:
-    """The weighted sums of each column's squares over `order[split:stop]`, and their weight."""
-
-    def step(state: tuple[Array, Array], rows: Array, weight: Array) -> tuple[Array, Array]:
-        total, count = state
-        largest = jnp.finfo(total.dtype).max  # 0 * inf is NaN.
-        squares = jnp.minimum(noise.clipped(errors, rows) ** 2, largest)
-        return total + dot(weight, squares), count + weight.sum()
-
-    zeros = jnp.zeros_like(errors[stages.order[:1]][0])
-    return _fold(step, (zeros, zeros[0]), stages, len(zeros))
 
 
 def net_sigma(features: Array, coefficients: Array, stages: Stages, floor: Array) -> Array:
@@ -198,16 +192,43 @@ def _parts(
     """The rows `order[split:stop]`, as smaller problems of the same form."""
     for values, rows, *stretch in columns.parts(stages.order, stages.split, stages.stop):
         stop_if_cancelled()
-        yield values, Stages(*stretch, stages.weight[rows]), noise and noise.of_rows(rows)
+        yield values, Stages(*stretch, stages.weight[..., rows]), noise and noise.of_rows(rows)
 
 
-def _column_sigma(errors: Revisited, stages: Stages, noise: Noise, floor: Tensor) -> Tensor:
+@compiled
+def _sum_squares(errors: ByRow, stages: Stages, noise: Noise) -> tuple[Array, Array]:
+    def step(state: tuple[Array, Array], rows: Array, weight: Array) -> tuple[Array, Array]:
+        total, count = state
+        largest = jnp.finfo(total.dtype).max  # 0 * inf is NaN.
+        squares = jnp.minimum(noise.clipped(errors, rows) ** 2, largest)
+        return total + dot(weight, squares), count + weight.sum(axis=-1, keepdims=True)
+
+    row = errors[stages.order[:1]][0]
+    count = jnp.zeros((*stages.weight.shape[:-1], 1), row.dtype)
+    return _fold(step, (count + jnp.zeros_like(row), count), stages, len(row))
+
+
+def _mean_squares(errors: Revisited, stages: Stages, noise: Noise) -> Tensor:
+    """(..., candidates): over the rows `order[split:stop]`, for (..., rows) weights."""
     total = count = 0
-    for part in _parts(errors, stages._replace(split=0, stop=stages.split), noise):
+    for part in _parts(errors, stages, noise):
         squares, weight = _sum_squares(*part)
         total += squares
         count += weight
-    return _floored_root(total / count, floor)
+    return total / count
+
+
+def _first_stage_variances(errors: Revisited, stages: Stages, noise: Noise) -> Tensor:
+    """(orders, candidates), from one pass in which each order weighs only its first stage."""
+    xp = namespace(stages)
+    position = xp.arange(len(stages.weight))
+
+    def is_in_first_stage(number: Tensor) -> Tensor:
+        is_early = (position < stages.split[number]).astype(np.int32)
+        return segment_sum(is_early, stages.order[number], len(position)) > 0
+
+    weight = map_items(is_in_first_stage, xp.arange(len(stages.order))) * stages.weight
+    return _mean_squares(errors, Stages(stages.order[0], 0, stages.stop, weight), noise)
 
 
 @compiled
@@ -224,14 +245,14 @@ def _mix_part(
 
 
 def _arm_on_columns(
-    columns: Revisited, stages: Stages, log_prior: Tensor, noise: Noise | None
+    columns: Revisited, stages: Stages, log_prior: Tensor, noise: Noise | None, variances: Tensor
 ) -> Tensor:
     """Steps 3 to 5 for one order. The posterior after each part is the prior of the next."""
     size = len(log_prior)
     if noise is None:
         stages = stages._replace(split=0)
     else:
-        estimate = partial(_column_sigma, columns, stages, noise)
+        estimate = partial(_floored_root, variances)
         sigma, stages = _settle_sigma(estimate, stages, log_prior, noise)
         noise = replace(noise, sigma=sigma)
         log_prior = namespace(log_prior).tile(log_prior, len(noise.densities))
@@ -242,16 +263,26 @@ def _arm_on_columns(
     return candidate_shares(summed, size)
 
 
-def _in_order_number(stages: Stages, number: Tensor) -> Stages:
-    return stages._replace(order=stages.order[number], split=stages.split[number])
+def _mix_orders(
+    each: Callable[..., Tensor],
+    columns: Revisited,
+    stages: Stages,
+    log_prior: Tensor,
+    noise: Noise | None,
+) -> Tensor:
+    variances = None
+    if noise is not None and noise.sigma is None:
+        variances = _first_stage_variances(columns, stages, noise)
+
+    def for_order(number: Tensor) -> Tensor:
+        order, split, own = take_item((stages.order, stages.split, variances), number)
+        one = stages._replace(order=order, split=split)
+        return _arm_on_columns(columns, one, log_prior, noise, own)
+
+    return each(for_order, namespace(stages).arange(len(stages.order))).mean(axis=0)
 
 
-@compiled
-def _mix_held(columns: Held, stages: Stages, log_prior: Array, noise: Noise | None) -> Array:
-    def for_order(number: Array) -> Array:
-        return _arm_on_columns(columns, _in_order_number(stages, number), log_prior, noise)
-
-    return lax.map(for_order, jnp.arange(len(stages.order))).mean(axis=0)
+_mix_in_turn = compiled(partial(_mix_orders, lax.map))
 
 
 def mix_columns(
@@ -263,12 +294,8 @@ def mix_columns(
     there is no variance to estimate, and all rows are mixed.
     """
     if isinstance(columns, Held):
-        return _mix_held(columns, stages, log_prior, noise)
-
-    def for_order(number: Tensor) -> Tensor:
-        return _arm_on_columns(columns, _in_order_number(stages, number), log_prior, noise)
-
-    return map_at_once(for_order, np.arange(len(stages.order))).mean(axis=0)
+        return _mix_in_turn(columns, stages, log_prior, noise)
+    return _mix_orders(map_at_once, columns, stages, log_prior, noise)
 
 
 def check_sigma(shape: tuple[int, ...], rows: int, size: int) -> None:
@@ -326,7 +353,11 @@ def arm_weights(
     predictions, y = regression_inputs(predictions, y)
     stages, log_prior, sigma = _checked(y, predictions.shape[1], log_prior, sigma)
     noise = Noise(as_densities(errors), sigma, y.var())
-    return _arm_on_columns(Held(predictions - y[:, None]), stages, log_prior, noise)
+    columns = Held(predictions - y[:, None])
+    variances = None
+    if sigma is None:
+        variances = _mean_squares(columns, stages._replace(split=0, stop=stages.split), noise)
+    return _arm_on_columns(columns, stages, log_prior, noise, variances)
 
 
 @partial(jax.jit, static_argnames=("errors", "devices"))
