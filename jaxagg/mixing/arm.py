@@ -63,7 +63,7 @@ class Noise:
     """What turns errors into likelihoods."""
 
     densities: tuple[Density, ...] = field(metadata={"static": True})
-    sigma: Tensor | None  # If it is known.
+    sigma: Tensor  # None until it is known.
     variance: Tensor  # Of y.
     limits: tuple[Tensor, Tensor] | None = None  # (rows, 1) each: errors are clipped to them.
 
@@ -190,12 +190,19 @@ def _parts(
     columns: Revisited, stages: Stages, noise: Noise | None
 ) -> Iterator[tuple[ByRow, Stages, Noise | None]]:
     """The rows `order[split:stop]`, as smaller problems of the same form."""
-    for values, rows, *stretch in columns.parts(stages.order, stages.split, stages.stop):
+    for values, rows, order, first, stop in columns.parts(stages.order, stages.split, stages.stop):
         stop_if_cancelled()
-        yield values, Stages(*stretch, stages.weight[..., rows]), noise and noise.of_rows(rows)
+        own = Stages(order, first, stop, stages.weight[..., rows])
+        yield values, own, noise and noise.of_rows(rows)
 
 
-@compiled
+def _compiled_on_host(kernel: Callable[..., State]) -> Callable[..., State]:
+    """Tracers skip the inner `jit`, which would make a loop's length dynamic and stop `grad`."""
+    jitted = compiled(kernel)
+    return lambda *args: jitted(*args) if namespace(args) is np else kernel(*args)
+
+
+@_compiled_on_host
 def _sum_squares(errors: ByRow, stages: Stages, noise: Noise) -> tuple[Array, Array]:
     def step(state: tuple[Array, Array], rows: Array, weight: Array) -> tuple[Array, Array]:
         total, count = state
@@ -210,7 +217,8 @@ def _sum_squares(errors: ByRow, stages: Stages, noise: Noise) -> tuple[Array, Ar
 
 def _mean_squares(errors: Revisited, stages: Stages, noise: Noise) -> Tensor:
     """(..., candidates): over the rows `order[split:stop]`, for (..., rows) weights."""
-    total = count = 0
+    total: Tensor = 0
+    count: Tensor = 0
     for part in _parts(errors, stages, noise):
         squares, weight = _sum_squares(*part)
         total += squares
@@ -231,7 +239,7 @@ def _first_stage_variances(errors: Revisited, stages: Stages, noise: Noise) -> T
     return _mean_squares(errors, Stages(stages.order[0], 0, stages.stop, weight), noise)
 
 
-@compiled
+@_compiled_on_host
 def _mix_part(
     values: ByRow, stages: Stages, noise: Noise | None, log_prior: Array
 ) -> tuple[Array, Array]:
@@ -256,7 +264,7 @@ def _arm_on_columns(
         sigma, stages = _settle_sigma(estimate, stages, log_prior, noise)
         noise = replace(noise, sigma=sigma)
         log_prior = namespace(log_prior).tile(log_prior, len(noise.densities))
-    summed = 0
+    summed: Tensor = 0
     for part in _parts(columns, stages, noise):
         log_prior, total = _mix_part(*part, log_prior)
         summed += total
