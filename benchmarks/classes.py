@@ -32,11 +32,9 @@ invisible(loadNamespace("{package}"))
 took <- system.time(weights <- {call})[3]
 writeBin(c(took, as.numeric(weights)), "found")
 """
+# mixsqp is several times slower here without its default truncated SVD.
 R_CALLS = {
     "mixsqp": "mixsqp::mixsqp(logs, log = TRUE, control = list(verbose = FALSE))$x",
-    "mixsqp, no SVD": (
-        "mixsqp::mixsqp(logs, log = TRUE, control = list(verbose = FALSE, tol.svd = 0))$x"
-    ),
     "loo": "loo::stacking_weights(logs)",
 }
 
@@ -131,8 +129,7 @@ def growth():
 def in_r(peer, logs):
     """The seconds that one call took, without R's start or the reading, and its weights."""
     rows, size = logs.shape
-    package = peer.split(",")[0]
-    program = R_PROGRAM.format(rows=rows, size=size, package=package, call=R_CALLS[peer])
+    program = R_PROGRAM.format(rows=rows, size=size, package=peer, call=R_CALLS[peer])
     with tempfile.TemporaryDirectory() as folder:
         logs.T.tofile(f"{folder}/logs")
         subprocess.run(["Rscript", "-e", program], cwd=folder, check=True, capture_output=True)
@@ -140,7 +137,7 @@ def in_r(peer, logs):
     return found[0], found[1:]
 
 
-def against_r(kind, rows, size, rivals):
+def against_r(kind, rows, size, rival):
     logs = data.log_likelihoods(kind, rows, size)
 
     def objective(weights):
@@ -150,11 +147,9 @@ def against_r(kind, rows, size, rivals):
         fit = partial(jaxagg.mixing.mixture_weights, logs)
         ours = seconds(fit)
         own = objective(fit().weights)
-    for rival in rivals:
-        peer, weights = in_r(rival, logs)
-        work = f"{kind}, {rows:,} x {size}"
-        gain = f"{own - objective(weights):+.0e}"
-        row(work, show(ours), rival, show(peer), f"{peer / ours:.1f}x", gain)
+    peer, weights = in_r(rival, logs)
+    gain = f"{own - objective(weights):+.0e}"
+    row(f"{kind}, {rows:,} x {size}", show(ours), rival, show(peer), f"{peer / ours:.1f}x", gain)
 
 
 def mixtures():
@@ -165,8 +160,8 @@ def mixtures():
         "`mixture_weights`, float64", "jaxagg", "peer", "its time", "speed-up", "objective gained"
     )
     for kind in ("locations", "scales", "regressions"):
-        against_r(kind, 100_000, 200, ["mixsqp", "mixsqp, no SVD"])
-    against_r("regressions", 10_000, 20, ["loo"])
+        against_r(kind, 100_000, 200, "mixsqp")
+    against_r("regressions", 10_000, 20, "loo")
 
 
 def memory():
