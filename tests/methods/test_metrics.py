@@ -132,3 +132,8 @@ def test_compare_reports_the_root():
     assert root.losses["convex"] == pytest.approx(squared.losses["convex"] ** 0.5)
     by_delta_method = squared.standard_errors["convex"] / (2 * root.losses["best"])
     assert root.standard_errors["convex"] == pytest.approx(by_delta_method, rel=0.05)
+
+
+def test_scikit_learns_negated_names_are_the_losses():
+    assert jaxagg.losses.resolve("neg_mean_absolute_error") == jaxagg.losses.Absolute()
+    assert jaxagg.losses.resolve("neg_log_loss") == jaxagg.losses.Log()
