@@ -166,7 +166,7 @@ def mixtures():
 
 def memory():
     header("work", "input", "extra peak memory", "in the first call, which compiles")
-    for shape in [(50_000, 200, 2), (20_000, 100, 10), (2000, 100, 100), (500_000, 200, 2)]:
+    for shape in [(50_000, 200, 2), (20_000, 100, 10), (5000, 50, 100)]:
         rows, candidates, classes = shape
         size = rows * candidates * (1 if classes == 2 else classes) * 4
         setup = (
