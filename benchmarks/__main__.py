@@ -20,6 +20,7 @@ SUITES = [
     "everyday",
     "accuracy",
     "ablation",
+    "classes",
     "forecasts",
     "panels",
     "denoising",

@@ -11,20 +11,19 @@ from pathlib import Path
 import numpy as np
 
 import jaxagg
-from benchmarks import peers
+from benchmarks import peers, tabular
 from benchmarks.harness import header, row
 
 METHODS = ["best", "mean", "arm", "convex", "auto", "local"]
 
 
-def built_folder():
-    from benchmarks import tabular
-
-    folder = Path("build/tabular")
+def built_folder(recipes=tabular):
+    """Where a module's `SETS` are kept, once its `build` has made them."""
+    folder = Path("build", recipes.__name__.rpartition(".")[2])
     folder.mkdir(parents=True, exist_ok=True)
-    for name in tabular.SETS:
+    for name in recipes.SETS:
         if not (path := folder / f"{name.replace('/', '_')}.npz").exists():
-            np.savez(path, **tabular.build(name))
+            np.savez(path, **recipes.build(name))
     return folder
 
 

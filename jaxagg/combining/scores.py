@@ -42,7 +42,8 @@ def fitted_values(model: Model, source: Rows, series: Membership | None) -> Tens
         own_series = take_item(series, rows)
         return narrow(values, own_series)
 
-    return confined(xp.concatenate(list(matrix.blocks(of_block))), model)
+    growth = 8 if isinstance(source, Chances) else 1  # Both classes, in float64, several times.
+    return confined(xp.concatenate(list(matrix.blocks(of_block, growth))), model)
 
 
 def class_losses(loss: Loss, chances: Tensor, label: Tensor) -> Tensor:

@@ -1,7 +1,9 @@
 """Passes over predictions in host memory, in tiles of rows that fit in the cache."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -15,11 +17,13 @@ from jaxagg.sources.base import NARROW
 from jaxagg.sources.blas import FoldedRows, total
 from jaxagg.sources.grams import grams_by_mask
 from jaxagg.sources.matrix import ErrorTerms, Tile
+from jaxagg.sources.revisits import Gathered, Held, Revisited
 
 TILE_BYTES = 2**22
 ACCELERATOR_TILE_BYTES = 2**29
 BLOCK_ENTRIES = 200_000  # NumPy's temporaries for so many stay in the cache.
 SMALL_ENTRIES = 2**19  # Below this a pass costs little more than its dispatch.
+HELD_BYTES = 2**25  # Up to this, results for every row are kept between visits.
 
 Result = TypeVar("Result")
 Kernel = Callable[..., Array]
@@ -38,6 +42,28 @@ class _Window(NamedTuple):
     offset: np.int32
 
 
+def _tile(values: Array, row_data: Array, usable: Array, axis: int, wide: np.dtype) -> Tile:
+    y, y_rest, factor, *gap_errors = row_data
+    terms = ErrorTerms(y, factor, gap_errors[0] if gap_errors else None, usable)
+    return Tile(values, terms, y_rest, axis, wide)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Deferred:
+    """A kernel's results for some rows. They are computed as they are indexed, in the cache."""
+
+    kernel: Kernel = field(metadata={"static": True})
+    values: Tensor
+    row_data: Tensor
+    usable: Tensor
+    args: tuple[object, ...]
+
+    def __getitem__(self, rows: Array) -> Array:
+        tile = _tile(self.values[rows], self.row_data[:, rows], self.usable, 0, _host.widest())
+        return self.kernel(tile, *self.args)
+
+
 @partial(jax.jit, static_argnums=(0, 1))
 def _apply(
     kernel: Kernel,
@@ -49,9 +75,7 @@ def _apply(
     *args: object,
 ) -> Array:
     values = lax.dynamic_slice(window.buffer, (window.offset,), (math.prod(layout.shape),))
-    y, y_rest, factor, *gap_errors = row_data
-    terms = ErrorTerms(y, factor, gap_errors[0] if gap_errors else None, usable)
-    tile = Tile(values.reshape(layout.shape), terms, y_rest, layout.axis, layout.wide)
+    tile = _tile(values.reshape(layout.shape), row_data, usable, layout.axis, layout.wide)
     if columns is not None:
         tile = tile.take(columns)
     return kernel(tile, *args)
@@ -68,6 +92,10 @@ def _tile_height(rows: int, size: int, dtype: np.dtype) -> int:
     budget = TILE_BYTES if jax.default_backend() == "cpu" else ACCELERATOR_TILE_BYTES
     fitting = max(budget // (size * dtype.itemsize), 64)
     return min(_host.bucket(rows, 8), _host.bucket(fitting + 1, 4))
+
+
+def _spans(rows: int, height: int) -> list[slice]:
+    return [slice(first, min(first + height, rows)) for first in range(0, rows, height)]
 
 
 class HostMatrix:
@@ -89,7 +117,7 @@ class HostMatrix:
         self.is_rounded = values.itemsize > self.dtype.itemsize
         self.by_column = not is_small and abs(values.strides[0]) < abs(values.strides[1])
         self.height = _tile_height(rows, size, self.dtype)
-        self.spans = [slice(k, min(k + self.height, rows)) for k in range(0, rows, self.height)]
+        self.spans = _spans(rows, self.height)
         # Tiles stay on an accelerator between passes only if they fit with room to spare.
         memory = jax.local_devices()[0].memory_stats() or {}
         self._is_resident = 2 * values.nbytes < memory.get("bytes_limit", 0)
@@ -98,7 +126,7 @@ class HostMatrix:
         self._last_terms: ErrorTerms | None = None
         self._packed: dict[int, np.ndarray] = {}
 
-    def _origin(self, rows: slice) -> np.ndarray:
+    def _origin(self, rows: Tensor) -> np.ndarray:
         return np.nan_to_num(self.origin[rows], posinf=0, neginf=0)
 
     def _shared_window(self, rows: slice) -> _Window | None:
@@ -135,7 +163,7 @@ class HostMatrix:
             self._windows[rows.start] = window
         return window
 
-    def _row_data(self, terms: ErrorTerms, rows: slice) -> np.ndarray:
+    def _row_data(self, terms: ErrorTerms, rows: Tensor) -> np.ndarray:
         """y, what rounding it leaves out, the factor and any gaps' errors, as one array."""
         y = terms.y[rows]
         if self.is_rounded:
@@ -206,6 +234,30 @@ class HostMatrix:
         result[self.shape[0] :] = 0
         return result
 
+    def _gather(self, rows: np.ndarray, tile: np.ndarray) -> np.ndarray:
+        if self.values.dtype == self.dtype and self.values.flags.c_contiguous:
+            self.values.take(rows, axis=0, out=tile, mode="clip")
+        else:  # `take` would copy the whole matrix first.
+            tile[:] = self.values[rows]
+        return tile
+
+    def revisit(self, kernel: Kernel, terms: ErrorTerms, *args: object) -> Revisited:
+        """The kernel's results for every row. They are held if they are small, or if gathering
+        rows is slow: from storage by column, or for an accelerator.
+        """
+        is_small = self.values.size * self.dtype.itemsize <= HELD_BYTES
+        if is_small or self.by_column or self.is_rounded or jax.default_backend() != "cpu":
+            return Held(self.concatenate(kernel, terms, *args))
+        own = threading.local()
+
+        def read(rows: np.ndarray) -> _Deferred:
+            if not hasattr(own, "tile"):
+                own.tile = _host.aligned((self.height, self.shape[1]), self.dtype)
+            values = self._gather(rows, own.tile)
+            return _Deferred(kernel, values, self._row_data(terms, rows), terms.usable, args)
+
+        return Gathered(read, self.height)
+
     def pad(self, values: np.ndarray) -> np.ndarray:
         """Values for each row on a last axis, at the length that `concatenate` gives."""
         return _host.pad(values, self._padded_rows)
@@ -218,11 +270,14 @@ class HostMatrix:
             return self.sum(_fold_grams, terms, np.arange(folds), by_row=(extra.T, fold))
         return FoldedRows(self.values, terms, extra, fold, folds, self.dtype).grams()
 
-    def blocks(self, function: Callable[[slice, np.ndarray], Result]) -> Iterator[Result]:
+    def blocks(
+        self, function: Callable[[slice, np.ndarray], Result], growth: int = 1
+    ) -> Iterator[Result]:
         """A NumPy function of (rows, their predictions), for each block of rows in order."""
-        count, size = self.shape
-        height = min(self.height, max(BLOCK_ENTRIES // size, 2048))
-        spans = [slice(k, min(k + height, count)) for k in range(0, count, height)]
+        spans = self.spans
+        if self.values.size > SMALL_ENTRIES:
+            cached = max(BLOCK_ENTRIES // self.shape[1], 2048)
+            spans = _spans(self.shape[0], min(max(self.height // growth, 1), cached))
         return _host.threaded(lambda rows: function(rows, self.rows(rows)), spans)
 
     def rows(self, index: Tensor) -> np.ndarray:
