@@ -27,6 +27,7 @@ from jaxagg.combining.tally import Position, Tally, measure
 from jaxagg.formats import checkpoints
 from jaxagg.formats.checkpoints import Checkpoint
 from jaxagg.formats.files import PathLike
+from jaxagg.methods import Auto
 
 CHECKPOINT_SECONDS = 60
 TALL_ROWS = 2**20
@@ -168,7 +169,7 @@ def combine_batches(
     Args:
         batches: each is `(predictions, y)`; or `(predictions, y, keywords)`, with a dict of that
             batch's `sample_weight`, `groups` or `time`; or a frame.
-        method: "auto", "local", "convex", "greedy", "best" or "mean".
+        method: "auto", "local", "convex", "greedy", "best", "mean", "median" or "trimmed_mean".
         y, sample_weight, groups, time: names of columns. With `time`, batches must be in order.
         loss, series: only squared loss and no series work in one pass.
         candidates, max_models, missing, seed: as for `combine`.
@@ -212,7 +213,8 @@ def combine_batches(
         if resume:
             state = _resumed(path, checkpoint, state, first)
         again = itertools.chain(first, remaining)
-        yield from _saving(_pass(again, read, request, state, is_saved=True), path)
+        for_any_method = replace(request, method=Auto())  # It needs the most.
+        yield from _saving(_pass(again, read, for_any_method, state, is_saved=True), path)
 
     with _host.full_precision(), np.errstate(all="ignore"), closing(work()) as states:  # type: ignore[type-var]
         if across_hosts:
