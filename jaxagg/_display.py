@@ -54,7 +54,7 @@ def _as_text(listing: Listing) -> _Text:
 def _aligned(cells: list[str], widths: list[int]) -> str:
     name = cells[0].ljust(widths[0])
     numbers = map(str.rjust, cells[1:], widths[1:])
-    return "  ".join([name, *numbers])
+    return "  ".join([name, *numbers]).rstrip()
 
 
 def _escape(text: str) -> str:

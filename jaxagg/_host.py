@@ -214,7 +214,8 @@ def progress(
     from tqdm import tqdm
 
     hidden = disable or sys.stderr is None
-    return tqdm(items, desc=label, unit=unit, total=total, disable=hidden, delay=3, leave=False)
+    bar = functools.partial(tqdm, items, desc=label, unit=unit, total=total, delay=3, leave=False)
+    return bar(disable=True) if hidden else bar()  # `disable=False` would overrule TQDM_DISABLE.
 
 
 def warn(message: str) -> None:

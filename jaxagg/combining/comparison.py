@@ -60,8 +60,6 @@ class Comparison(Displayed):
         return jaxagg.plot.comparison(self, ax)
 
     def _verdict(self, name: str) -> str:
-        if name == "best":
-            return ""
         if abs(self.differences[name]) <= 2 * self.standard_errors[name]:
             return "unclear"
         return "better" if (self.differences[name] > 0) == self.greater_is_better else "worse"
@@ -71,7 +69,10 @@ class Comparison(Displayed):
         for name in self.ranking:
             difference = f"{self.differences[name]:+.3g}"
             error = f"{self.standard_errors[name]:.2g}"
-            rows.append((name, self.losses[name], difference, error, self._verdict(name)))
+            against_best = (
+                ("", "", "") if name == "best" else (difference, error, self._verdict(name))
+            )
+            rows.append((name, self.losses[name], *against_best))
         header = ["method", self.metric, "minus best", "standard error", "verdict"]
         title = (
             f"Cross-validated, against the best single candidate ({self.best_candidate!r} overall)"

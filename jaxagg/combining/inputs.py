@@ -19,6 +19,8 @@ from jaxagg.combining.layouts import table_of_targets, y_of_targets
 from jaxagg.combining.roles import Coded, Roles, key_values, numbered_keys, read_groups, read_time
 from jaxagg.sources.splits import Independent, Splits, plan_splits
 
+CLASSIFIER_ADVICE = 'For classifiers use combine_probabilities, or compare with loss="log".'
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -132,13 +134,12 @@ class Inputs:
 
 
 def _read_y(table: Table, y: Data, shape: tuple[int, ...]) -> Tensor:
-    advice = 'For classifiers use combine_probabilities, or compare with loss="log".'
     if len(shape) == 2 and not isinstance(y, str) and np.shape(y) == shape[:1]:
-        raise ValueError(f"y has shape {shape[:1]}, but a batch needs {shape}. {advice}")
+        raise ValueError(f"y has shape {shape[:1]}, but a batch needs {shape}. {CLASSIFIER_ADVICE}")
     try:
         return table.per_row(y, shape, "y")
     except TypeError as error:
-        raise TypeError(f"{error} {advice}") from None
+        raise TypeError(f"{error} {CLASSIFIER_ADVICE}") from None
 
 
 def _read_shared_y(table: Table, y: Data, shape: tuple[int, ...]) -> Tensor:
@@ -170,6 +171,15 @@ def _check_batch(shape: tuple[int, ...], levels: Sequence[float] | None, roles: 
             f"predictions of shape {shape} are read as {problems:,} separate problems of {rows} "
             f"rows each. If they are {problems:,} rows of {rows} targets from {size} models, pass "
             "each model's (rows, targets) in a dict or a list."
+        )
+
+
+def _refuse_tables(table: Table, name: str) -> None:
+    shape = getattr(table.column(name, "candidates"), "shape", ())
+    if len(shape) == 2 and shape[1] > 1:
+        raise ValueError(
+            f"Candidate {name!r} has {shape[1]} columns, but y has one. If they are targets, y needs "
+            f"as many. {CLASSIFIER_ADVICE}"
         )
 
 
@@ -206,6 +216,8 @@ def read_inputs(
     """Parts the candidates from the columns that have a role. Device arrays stay where they are."""
     table = Table.read(predictions, as_tensor)
     names = table.candidates(roles._asdict(), candidates)
+    if names and isinstance(predictions, Mapping):
+        _refuse_tables(table, names[0])
     values = table.numbers(names, "predictions")
     if values.ndim not in (2, 3) or 0 in values.shape:
         raise ValueError(

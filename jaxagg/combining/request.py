@@ -119,7 +119,9 @@ def _check_honoured(request: Request) -> None:
     for option, is_wanted in wanted.items():
         if is_wanted and option not in request.method.honours:
             able = [name for name, kind in methods.REGISTRY.items() if option in kind.honours]
-            subject = option if option != "score" else f"{request.loss.metric}, {NO_GRADIENT}"
+            subject = option
+            if option == "score":
+                subject = request.loss.metric + ("" if request.has_classes else f", {NO_GRADIENT}")
             raise ValueError(
                 f"The method {request.method.name!r} cannot honour {subject}. These can: "
                 f"{', '.join(able)}."

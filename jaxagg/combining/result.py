@@ -186,7 +186,9 @@ class Fitted(Displayed):
         if not np.isnan(self.own_loss):
             title += f", {self.metric} {self.own_loss:.6g}"
         losses = np.asarray(self.losses).tolist()
-        rows = [(self.names[j], f"{weights[j]:.4f}", losses[j]) for j in _by_size(weights)]
+        shown = np.argsort(-np.abs(weights), stable=True)
+        shown = shown[np.asarray(needed(self.model))[shown]]
+        rows = [(self.names[j], f"{weights[j]:z.4f}", losses[j]) for j in shown]
         header = ["candidate", self.weight_title, self.metric]
         width = 2 if np.isnan(losses).all() else 3
         return Listing(title, header[:width], [row[:width] for row in rows])

@@ -96,6 +96,12 @@ def _fit_other_loss(source: Source, task: Task, tuning: Tuning) -> Fit:
     return Fit(model, details, {SHORT: ~converged, UNBOUNDED: runs_away})
 
 
+def _fit_unlimited(source: Source, task: Task, tuning: Tuning) -> Fit:
+    if task.is_squared:
+        return _fit_squared(source, shortlist_of(source), task, tuning)
+    return _fit_other_loss(source, task, tuning)
+
+
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class Auto(Method):
@@ -121,15 +127,16 @@ class Auto(Method):
         if isinstance(source, Chances):
             return fit_recalibrated(source, task, self.tuning.caution / 2)
         tuning = tuning_for(task, self.tuning)
-        if task.max_models is not None:
-            return self._fit_limited(source, task, tuning)
-        if task.is_squared:
-            return _fit_squared(source, shortlist_of(source), task, tuning)
-        return _fit_other_loss(source, task, tuning)
+        if task.max_models is None:
+            return _fit_unlimited(source, task, tuning)
+        return self._fit_limited(source, task, tuning)
 
     def _fit_limited(self, source: Source, task: Task, tuning: Tuning) -> Fit:
         """Calibrates the best small convex blend. The limit is caution enough."""
         limited = fit_limited(source, task)
+        if len(task.losses) <= (task.max_models or 0):
+            fit = _fit_unlimited(source, task, tuning)
+            return fit._replace(details={**fit.details, "path": limited.path})
         source = source.exclude(limited.weights == 0)
         tuning = tuning._replace(caution=0.0, blunders=0.0, restored=0.0)
         if task.is_squared:

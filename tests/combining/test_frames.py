@@ -198,6 +198,7 @@ def test_from_weights(tmp_path):
         (P, Y, {"candidates": ["a"]}, r"array\[:, columns\]"),
         ("oof.csv", "y", {}, "read it first"),
         (Path("oof.parquet"), Y, {}, "read it first"),
+        ({"a": P[:, :2], "b": P[:, 2:]}, Y, {}, "2 columns, but y has one"),
         (FRAME, "y", {"cutoff": np.arange(240)}, "needs time"),
         (FRAME, "y", {"time": np.arange(240), "cutoff": np.arange(240) + 1}, "before cutoff"),
         ({"a": P[:, :2], "b": P[:, :3]}, P[:, :2], {}, r"Expected \(rows, 2 targets\)"),

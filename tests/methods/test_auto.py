@@ -188,3 +188,11 @@ def test_rows_of_weight_zero_are_left_out(method):
 def test_refusals(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         jaxagg.combine(P, Y, **options)
+
+
+def test_a_limit_that_admits_every_candidate_changes_nothing():
+    y, shared = np.random.default_rng(0).normal(size=(2, 200))
+    predictions = np.c_[y + shared, y + 2 * shared]
+    limited = jaxagg.combine(predictions, y, max_models=2)
+    np.testing.assert_allclose(limited.weights, jaxagg.combine(predictions, y).weights)
+    assert limited.weights[1] < -0.5
