@@ -159,14 +159,17 @@ def _devices_in_turn() -> Sequence[jax.Device | None]:
 def threaded(
     task: Callable[[Item], Result], items: Sequence[Item], label: str = ""
 ) -> Iterator[Result]:
-    """`map` on a few threads, in order, at full precision, and never far ahead of its consumer.
+    """`map` on a few threads, in order, and never far ahead of its consumer.
+
+    The threads work at full precision. A single item, a nested job and a forked process, which
+    inherits no threads, run in the caller.
 
     Whole tasks keep cores busier than XLA's threads do on operations that fit in the cache, and
     they overlap transfers with computation. Tasks take the local devices in turn, unless the
     caller has set a default device. With a `label`, a long job shows progress. After an error or
     Ctrl-C no further task starts.
     """
-    if len(items) == 1 or hasattr(_worker, "cancelled"):
+    if len(items) == 1 or hasattr(_worker, "cancelled") or _first_process() != os.getpid():
         yield from map(task, items)
         return
     devices = _devices_in_turn()

@@ -11,9 +11,10 @@ from jaxagg._tables.columns import (
     label_text,
     like,
     listed,
+    refuse_blanks,
     suggestion,
 )
-from jaxagg._tables.records import as_record
+from jaxagg._tables.records import as_record, of_one_row
 from jaxagg._tables.table import Table
 
 __all__ = [
@@ -29,5 +30,7 @@ __all__ = [
     "label_text",
     "like",
     "listed",
+    "of_one_row",
+    "refuse_blanks",
     "suggestion",
 ]

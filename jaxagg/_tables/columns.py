@@ -263,6 +263,12 @@ def encode(array: np.ndarray, role: str) -> tuple[np.ndarray, np.ndarray]:
     return np.fromiter(distinct, object), codes
 
 
+def refuse_blanks(codes: np.ndarray, role: str) -> None:
+    """Refuses rows that lack their label."""
+    if (codes < 0).any():
+        raise ValueError(f"{role} is blank at row {codes.argmin()}. Fix or drop that row.")
+
+
 def encode_together(
     parts: Sequence[tuple[np.ndarray, np.ndarray]],
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxagg._arrays import namespace
 from jaxagg._tables.columns import Data, index_of
+from jaxagg._tables.table import Table
 
 
 def as_record(data: Data, names: Sequence[str]) -> dict[object, Data] | None:
@@ -20,3 +21,13 @@ def as_record(data: Data, names: Sequence[str]) -> dict[object, Data] | None:
     if not isinstance(data, Mapping) or not data or any(map(np.ndim, data.values())):
         return None
     return {name: namespace(value).asarray([value]) for name, value in data.items()}
+
+
+def of_one_row(value: Data, record: Table) -> Data:
+    """With a record, an argument that names none of its fields is the value itself."""
+    parts = value if isinstance(value, list | tuple) else [value]
+    if value is None or all(isinstance(part, str) and record.has(part) for part in parts):
+        return value
+    if len(parts) > 1:
+        return [tuple(parts)]
+    return np.ravel(parts)

@@ -13,13 +13,15 @@ CUTOFF = "cutoff"
 
 def backtest_roles(table: Table, roles: Roles, takes_series: bool) -> Roles:
     """Gives the columns of a `cross_validation` frame the roles that the call has left open."""
-    if not (table.has(TIME) and table.has(CUTOFF)) or roles.cutoff is not None:
+    if not (table.has(TIME) and table.has(CUTOFF)):
         return roles
     roles = roles._replace(ignored=[name for name in (SERIES, TIME, CUTOFF) if table.has(name)])
     is_grouped = roles.groups is not None and table.named_by(roles.groups) != (CUTOFF,)
-    if is_grouped and roles.time is None:
+    if is_grouped and roles.time is None and roles.cutoff is None:
         return roles
-    if roles.time is None or table.named_by(roles.time) in [(TIME,), (CUTOFF,)]:
+    if roles.cutoff is not None:
+        roles = roles._replace(time=TIME if roles.time is None else roles.time)
+    elif roles.time is None or table.named_by(roles.time) in [(TIME,), (CUTOFF,)]:
         roles = roles._replace(time=TIME, cutoff=CUTOFF)
     if roles.series is None and takes_series and table.has(SERIES):
         roles = roles._replace(series=SERIES)

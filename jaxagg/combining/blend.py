@@ -9,11 +9,11 @@ import numpy as np
 
 from jaxagg._arrays import Tensor, namespace, put
 from jaxagg._devices import is_traced
-from jaxagg._tables import Data, Key, Table, as_record, as_tensor
+from jaxagg._tables import Data, Key, Table, as_record, as_tensor, of_one_row
 from jaxagg.combining import predicting
 from jaxagg.combining.classes.blend import ProbabilityBlend
 from jaxagg.combining.inputs import Columns, read_weights
-from jaxagg.combining.layouts import in_level_order, table_of_targets
+from jaxagg.combining.layouts import in_level_order, keyed_levels, table_of_targets
 from jaxagg.combining.membership import FittedSeries
 from jaxagg.combining.result import Fitted, Labels, as_number
 from jaxagg.models import (
@@ -86,6 +86,8 @@ class BaseBlend(Fitted):
         targets = self.labels.columns.targets
         if targets is not None and not hasattr(predictions, "shape"):
             return table_of_targets(predictions, targets)
+        if self.labels.levels is None and keyed_levels(predictions):
+            raise ValueError("This blend has one quantile level, or none. Pass a single table.")
         return Table.read(in_level_order(predictions, self.labels.levels), as_tensor)
 
     def _read(self, table: Table) -> tuple[Tensor, Tensor]:
@@ -125,12 +127,6 @@ class BaseBlend(Fitted):
             return shortcut.of_block(predictions.take(columns, axis=1))
         return None
 
-    def _predict_record(self, record: dict[object, Data], series: Data, guard: bool) -> Tensor:
-        names = series if isinstance(series, list) else [series]
-        if series is not None and not all(name in record for name in names):
-            series = [tuple(series) if isinstance(series, list) else series]
-        return as_number(self.predict(record, series=series, guard=guard)[0])
-
     def predict(self, predictions: Data, *, series: Data = None, guard: bool = True) -> Tensor:
         """Blends (rows, candidates) into (rows,), or (rows, levels) or (rows, targets).
 
@@ -147,7 +143,8 @@ class BaseBlend(Fitted):
         if series is None and (quick := self._at_once(predictions)) is not None:
             return quick
         if (record := as_record(predictions, self.names)) is not None:
-            return self._predict_record(record, series, guard)
+            series = of_one_row(series, Table.read(record))
+            return as_number(self.predict(record, series=series, guard=guard)[0])
         table = self._table(predictions)
         members = self._membership(table, series)
         narrowed = self._narrowed

@@ -1,6 +1,6 @@
 """The arguments that `combine`, `compare` and `explain` share, before any is read."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 
 from jaxagg import losses, methods
 from jaxagg._tables import Data, Table, listed
@@ -27,6 +27,7 @@ class Call:
     predictions: Data
     roles: Roles
     loss: LossLike
+    _: KW_ONLY
     candidates: Data = None
     max_models: int | None = None
     missing: str = "raise"

@@ -164,9 +164,21 @@ def compare(
     _host.check_count("repeats", repeats, 1, 1000)
     chosen = _labelled(methods)
     roles = Roles(y, sample_weight, groups, time, series, cutoff)
-    call = Call(predictions, roles, loss, candidates, max_models, missing, seed, classes)
+    call = Call(
+        predictions,
+        roles,
+        loss,
+        candidates=candidates,
+        max_models=max_models,
+        missing=missing,
+        seed=seed,
+        classes=classes,
+    )
     call = call.of_either(*chosen.values())
     baselines = BASELINES if call.has_classes else BASELINES + SIMPLE_RULES
+    for label in set(chosen) & set(baselines):
+        if resolve(chosen[label]) != resolve(label):
+            raise ValueError(f"{label!r} is the label of a baseline. Give your method another.")
     unlimited = replace(call, max_models=None)
     requests = {
         label: (unlimited if method in baselines else call).request(method)

@@ -144,7 +144,16 @@ def combine(
     high       0.2500    9
     """
     roles = Roles(y, sample_weight, groups, time, series, cutoff)
-    call = Call(predictions, roles, loss, candidates, max_models, missing, seed).of_numbers(method)
+    call = Call(
+        predictions,
+        roles,
+        loss,
+        candidates=candidates,
+        max_models=max_models,
+        missing=missing,
+        seed=seed,
+    )
+    call = call.of_numbers(method)
     request = call.request(method)
     if candidates is None and is_tall_memmap(predictions, roles, request):
         return combine_memmap(predictions, roles, request)

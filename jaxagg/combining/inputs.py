@@ -175,11 +175,11 @@ def _check_batch(shape: tuple[int, ...], levels: Sequence[float] | None, roles: 
 
 
 def _refuse_tables(table: Table, name: str) -> None:
-    shape = getattr(table.column(name, "candidates"), "shape", ())
+    shape: Sequence[int] = getattr(table.column(name, "candidates"), "shape", ())
     if len(shape) == 2 and shape[1] > 1:
         raise ValueError(
-            f"Candidate {name!r} has {shape[1]} columns, but y has one. If they are targets, y needs "
-            f"as many. {CLASSIFIER_ADVICE}"
+            f"Candidate {name!r} has {shape[1]} columns, but y has one. If they are targets, y "
+            f"needs as many. {CLASSIFIER_ADVICE}"
         )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxagg._tables import Data, Key, Table, label_keys
+from jaxagg._tables import Data, Key, Table, label_keys, refuse_blanks
 from jaxagg.combining.roles import key_values, numbered_keys
 from jaxagg.models import Membership
 
@@ -42,8 +42,7 @@ class FittedSeries:
                 f"series has {keys} keys, but this blend was fitted with {len(self.values) or 1}."
             )
         codes = codes.reshape(-1, table.rows)[0] if table.rows else codes.ravel()
-        if (codes < 0).any():
-            raise ValueError(f"series is blank at row {codes.argmin()}. Fix or drop that row.")
+        refuse_blanks(codes, "series")
         labels = label_keys(found)
         places = np.array([self.places.get(label, -1) for label in labels], np.int32)
         return Membership(places[codes], self._kin(labels)[codes])

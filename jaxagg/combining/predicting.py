@@ -184,7 +184,11 @@ def _on_device(
     def results(
         model: Model, values: Array, columns: Array | None, series: Membership | None
     ) -> Array:
-        return question(*prepared(model, values, columns), series)
+        model, values = prepared(model, values, columns)
+        found = question(model, values, series)
+        if find(model, Trimmed) is None:  # Any other model passes NaN on.
+            return found
+        return jnp.where(_is_bad(model, values).any(axis=-1, keepdims=True), jnp.nan, found)
 
     def has_bad(model: Model, values: Array, columns: Array | None) -> Array:
         return _is_bad(*prepared(model, values, columns)).any()

@@ -50,7 +50,7 @@ def read_groups(table: Table, groups: Data, shape: tuple[int, ...]) -> np.ndarra
 
 
 def key_values(series: Sequence[Key]) -> list[dict[str, int]]:
-    """For series of several keys, a number for each value of each key. None for a single key."""
+    """For series of several keys, a number for each value of each key. A single key has none."""
     if isinstance(series[0], str):
         return []
     numbers: list[dict[str, int]] = []

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jaxagg._arrays import Tensor, compiled, masked, namespace, take_item, when, where_set
+from jaxagg._arrays import Tensor, masked, namespace, take_item, when, where_set
 from jaxagg.losses import Log, Loss, Score, Squared
-from jaxagg.mixing.objective import Objective
+from jaxagg.mixing.objective import Objective, mean_loss
 from jaxagg.models import (
     GapFilled,
     Guarded,
@@ -19,8 +19,6 @@ from jaxagg.models import (
 from jaxagg.sources.base import Source
 from jaxagg.sources.chances import Chances, as_scored, by_candidate
 from jaxagg.sources.rows import Rows
-
-_mean_loss = compiled(Objective.value)
 
 
 def fitted_values(model: Model, source: Rows, series: Membership | None) -> Tensor:
@@ -65,7 +63,7 @@ def loss_of(values: Tensor, source: Rows, loss: Loss) -> Tensor:
     errors = masked(values - y, source.counted, 0) * units.scale
     if isinstance(loss, Squared):
         return weight @ errors**2 / units.scale / units.scale
-    return _mean_loss(Objective.of(source, loss), source.matrix.pad(errors))
+    return mean_loss(Objective.of(source, loss), source.matrix.pad(errors))
 
 
 def own_loss(model: Model, source: Source, loss: Loss, known: Tensor | None) -> Tensor:

@@ -76,7 +76,7 @@ def runs_away(source: Rows, loss: Loss, model: Model) -> Tensor:
     return is_unbounded(Objective.of(source, loss), errors)
 
 
-def members(series: Series) -> Membership:
+def _membership(series: Series) -> Membership:
     """The fitted rows' series, as a model takes them."""
     return Membership(series.code, 0 * series.code - 1)
 
@@ -100,7 +100,7 @@ def with_offsets(model: Model, source: Rows, keys: Keys, loss: Loss) -> tuple[Mo
     halves = series.halves(*source.times)
 
     def offsets_of(model: Model) -> tuple[Offsets, Tensor]:
-        values = fitted_values(model, source, members(series))
+        values = fitted_values(model, source, _membership(series))
         residuals = masked(source.target.y - values, source.counted, 0)
         return fit_offsets(keys, residuals, traits, halves, calibrator), values
 

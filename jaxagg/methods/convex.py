@@ -11,7 +11,7 @@ from jaxagg.mixing.solvers import Limited, limit_models, solver_for
 from jaxagg.models import Linear
 from jaxagg.sources.base import Source, usable
 
-SHORT = Notice('The convex solver stopped short of the optimum: see details["gap"].')
+SHORT = Notice("The convex solver stopped short of the optimum.")
 
 
 def fit_limited(source: Source, task: Task) -> Limited:

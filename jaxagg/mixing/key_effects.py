@@ -8,8 +8,8 @@ from jaxagg._arrays import Tensor, divide, masked, namespace, segment_sum
 from jaxagg.mixing.series import Series
 
 SWEEPS = 4
-PATIENCE = 100.0  # A key's value with this many rows gets half of its own shift.
-COMPANY = 10.0  # Likewise, in series.
+HALF_WEIGHT_ROWS = 100.0  # A key's value with this many rows gets half of its own shift.
+HALF_WEIGHT_SERIES = 10.0  # Likewise, in series.
 
 
 class Keys(NamedTuple):
@@ -71,4 +71,10 @@ class Keys(NamedTuple):
         means = series.mean(values)
         shared = by_value.mean(means)
         members = segment_sum((series.sizes > 0).astype(means.dtype), by_value.code, self.total)
-        return shared * by_value.sizes / (by_value.sizes + PATIENCE) * members / (members + COMPANY)
+        return (
+            shared
+            * by_value.sizes
+            / (by_value.sizes + HALF_WEIGHT_ROWS)
+            * members
+            / (members + HALF_WEIGHT_SERIES)
+        )

@@ -167,3 +167,6 @@ def trusted_step(objective: Objective, model: Quadratic, errors: Array, change: 
         return jnp.where(length > 2**-20, length / 2, 0)
 
     return lax.while_loop(is_too_long, halve, jnp.ones((), errors.dtype))
+
+
+mean_loss = compiled(Objective.value)

@@ -9,8 +9,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 import jax
 
-from jaxagg._arrays import Tensor, compiled, loop, namespace, when
-from jaxagg.mixing.objective import Objective, best_shift, quadratic_model, trusted_step
+from jaxagg._arrays import Tensor, loop, namespace, when
+from jaxagg.mixing.objective import Objective, best_shift, mean_loss, quadratic_model, trusted_step
 from jaxagg.mixing.solvers import working_source
 from jaxagg.sources.rows import Rows
 
@@ -48,15 +48,12 @@ def _point(source: Rows, weights: Tensor, intercept: Tensor) -> Point:
     return Point(weights, intercept, source.matrix.pad(errors))
 
 
-_value = compiled(Objective.value)
-
-
 def _no_worse_than(objective: Objective, point: Point, start: Point, limit: Tensor) -> Point:
     """The point nearest to this one, on the way to `start`, whose loss is within the limit."""
     xp = namespace(point)
     shares = xp.arange(1, RETREATS + 1, dtype=point.errors.dtype) / RETREATS
     errors = point.errors[:, None] + shares * (start.errors - point.errors)[:, None]
-    is_enough = (_value(objective, errors) <= limit) | (shares == 1)
+    is_enough = (mean_loss(objective, errors) <= limit) | (shares == 1)
     return point.towards(start, shares[is_enough.argmax()])
 
 

@@ -23,7 +23,7 @@ class BySeries(NamedTuple):
         return self.changes.any(axis=-2)
 
     def _departures(self, predictions: Tensor, series: Membership | None) -> tuple[Tensor, ...]:
-        """The pooled blend, what the changes would add to it, and the share of that they may."""
+        """The pooled blend, what the changes would add to it, and the share that is kept."""
         assert series is not None
         pooled = self.model(predictions, series)
         # The changes multiply deviations from the blend, which keeps their digits.

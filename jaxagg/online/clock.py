@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from jaxagg._tables import Data, Key, Table, label_text
+from jaxagg._tables import Data, Key, Table, label_text, refuse_blanks
 from jaxagg.combining.roles import read_time
-from jaxagg.online.series import NEW, refuse_blanks
+from jaxagg.online.series import NEW
 
 # A time as JSON holds it, whichever library it came from: a number, or text that sorts.
 Moment: TypeAlias = float | str

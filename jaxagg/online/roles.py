@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from jaxagg._tables import Data, Table, as_record, listed
+from jaxagg._tables import Data, Table, as_record, listed, of_one_row
 
 
 class Roles(NamedTuple):
@@ -30,24 +28,14 @@ class Input(NamedTuple):
     is_record: bool
 
 
-def _of_one_row(value: Data, record: Table) -> Data:
-    """With a record, an argument that names none of its fields is the value itself."""
-    parts = value if isinstance(value, list | tuple) else [value]
-    if value is None or all(isinstance(part, str) and record.has(part) for part in parts):
-        return value
-    if len(parts) > 1:
-        return [tuple(parts)]
-    return np.ravel(parts)
-
-
 def read_input(predictions: Data, roles: Roles, names: Sequence[str]) -> Input:
     """A table, which has one row if it was a record. `names` are the candidates'."""
     record = as_record(predictions, names)
     if record is None:
         return Input(Table.read(predictions), roles, is_record=False)
     table = Table.read(record)
-    y = roles.y if isinstance(roles.y, str) else _of_one_row(roles.y, table)
-    roles = Roles(y, _of_one_row(roles.series, table), _of_one_row(roles.time, table))
+    y = roles.y if isinstance(roles.y, str) else of_one_row(roles.y, table)
+    roles = Roles(y, of_one_row(roles.series, table), of_one_row(roles.time, table))
     return Input(table, roles, is_record=True)
 
 

@@ -7,7 +7,16 @@ from functools import cached_property
 
 import numpy as np
 
-from jaxagg._tables import Data, Key, Table, label_keys, label_text, listed, suggestion
+from jaxagg._tables import (
+    Data,
+    Key,
+    Table,
+    label_keys,
+    label_text,
+    listed,
+    refuse_blanks,
+    suggestion,
+)
 
 NEW = -1  # The place of a series that has not been seen.
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
@@ -42,12 +51,6 @@ def place_of(label: object, labels: Sequence[Key]) -> int:
         advice = suggestion(title_of(wanted), map(title_of, labels))
         raise ValueError(f"There is no series {label!r}. {advice}")
     return known.index(wanted)
-
-
-def refuse_blanks(codes: np.ndarray, role: str) -> None:
-    """Refuses rows that lack their label."""
-    if (codes < 0).any():
-        raise ValueError(f"{role} is blank at row {codes.argmin()}. Fix or drop that row.")
 
 
 @dataclass(frozen=True)

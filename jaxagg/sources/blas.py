@@ -64,7 +64,8 @@ class FoldedRows(NamedTuple):
 
     def _over_spans(self, task: Callable[[slice], np.ndarray]) -> np.ndarray:
         count, size = self.values.shape
-        height = self._run_length * min(self.folds + 1, 8)
+        # A span's result is never larger than half its rows.
+        height = max(self._run_length * min(self.folds + 1, 8), 2 * self.folds * size)
         spans = [slice(k, k + height) for k in range(0, count, height)]
         parts = map(task, spans) if size > WIDE else threaded(task, spans, "pass over the rows")
         return total(parts)

@@ -62,3 +62,8 @@ def test_a_failed_column_is_reported_once():
     with pytest.warns(UserWarning, match="all NaN") as caught:
         jaxagg.compare(np.c_[P, Y * np.nan], Y, ["convex"], folds=3)
     assert len(caught) == 1
+
+
+def test_a_baseline_keeps_its_label():
+    with pytest.raises(ValueError, match="label of a baseline"):
+        jaxagg.compare(*library(), {"mean": "best"})

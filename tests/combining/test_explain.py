@@ -70,7 +70,15 @@ def test_a_wide_library_and_a_single_candidate():
     assert (found.low <= found.weights).all()
     assert found.high.sum() > 1 > found.low.sum()
     assert not found.drop_one[found.weights == 0].any()
+    assert (explain(wide[:, :130], y, "mean", resamples=20, folds=2).high < 1.001 / 130).all()
     assert explain(P[:, :1], Y, "convex").drop_one.tolist() == [np.inf]
+
+
+def test_a_row_with_one_answer_makes_its_candidate_indispensable():
+    gappy = P.copy()
+    gappy[:5, 1:] = np.nan
+    found = explain(gappy, Y, "mean", missing="skip", resamples=20)
+    assert np.isinf(found.drop_one).tolist() == [True, False, False, False]
 
 
 def test_probabilities():

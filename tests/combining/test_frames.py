@@ -58,6 +58,8 @@ def test_a_backtest_takes_one_call(hold):
         cutoff=frame.cutoff,
     )
     assert blend.names == ("Naive", "Lagged")
+    named = combine(hold(frame), "y", time="ds", cutoff="cutoff")
+    np.testing.assert_array_equal(named.offsets.values, blend.offsets.values)
     future = frame.drop(columns=["y", "cutoff"])
     expected = spelt_out.predict(frame, series=frame.unique_id)
     np.testing.assert_allclose(blend.predict(hold(future)), expected)
@@ -90,7 +92,8 @@ def test_several_keys_are_one_series_however_they_are_held():
     for data, series in [(indexed, ["shop", "item"]), (indexed, indexed.index)]:
         found = combine(data, "y", "convex", series=series).predict(data, series=series)
         np.testing.assert_allclose(found, expected)
-    assert blend.predict(keyed.iloc[7]) == pytest.approx(expected[7])
+    for series in (None, ("shop", "item"), (1, "v")):
+        assert blend.predict(keyed.iloc[7], series=series) == pytest.approx(expected[7])
     with pytest.raises(ValueError, match="fitted with 2"):
         blend.predict(keyed, series="shop")
 
@@ -167,8 +170,9 @@ def test_the_median_and_the_trimmed_mean(tmp_path):
         np.testing.assert_allclose(blend.predict(wide), expected)
         np.testing.assert_allclose(np.vecdot(blend.weights_at(wide), wide), expected)
         assert blend.score == pytest.approx(np.mean((expected - y) ** 2))
-    traced = jax.jit(lambda values: combine(values, y, "median").predict(values))(wide)
-    np.testing.assert_allclose(traced, rules["median"], atol=1e-6)
+    predict = jax.jit(combine(wide, y, "median").predict)
+    np.testing.assert_allclose(predict(wide), rules["median"], atol=1e-6)
+    assert np.isnan(predict(np.where(np.arange(11) == 3, np.nan, wide))).all()
 
     wide[::2, :3] = np.nan
     skipping = combine(wide, y, "median", missing="skip")

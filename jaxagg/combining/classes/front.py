@@ -45,7 +45,16 @@ def combine_probabilities(
     ['no']
     """
     roles = Roles(y, sample_weight, groups, time)
-    call = Call(probabilities, roles, loss, candidates, max_models, "raise", seed, classes, True)
+    call = Call(
+        probabilities,
+        roles,
+        loss,
+        candidates=candidates,
+        max_models=max_models,
+        seed=seed,
+        classes=classes,
+        has_classes=True,
+    )
     request = call.request(method)
     blend = fit_blend(call.inputs(), request)
     assert isinstance(blend, ProbabilityBlend)

@@ -11,13 +11,12 @@ from jaxagg._tables import Data
 from jaxagg.combining.blend import Blend
 from jaxagg.combining.blocks import Blocks
 from jaxagg.combining.call import Call
-from jaxagg.combining.explaining.refits import Study, refit_moments, refit_rows
+from jaxagg.combining.explaining.refits import Study, refit
 from jaxagg.combining.explaining.result import Explanation
 from jaxagg.combining.front import fit_blend
 from jaxagg.combining.holding_out import Trial
 from jaxagg.combining.request import LossLike, MethodLike, Request
 from jaxagg.combining.roles import Roles
-from jaxagg.combining.validation import follows_from_moments
 from jaxagg.models import core, needed
 from jaxagg.sources.base import usable
 
@@ -32,8 +31,7 @@ def _explain(
     draws = blocks.draw(resamples, request.seed)
     study = Study(trial, request, splits, blocks, draws, needed(blend.model) & ~is_alone)
 
-    is_quick = follows_from_moments(trial, request) and isinstance(blend, Blend)
-    refits = refit_moments(study) if is_quick else refit_rows(study)
+    refits = refit(study, has_constant_weights=isinstance(blend, Blend))
     weights = core(blend.model).weights
     low, high = blocks.interval(refits.weights, level)
     reported = trial.judge.reported
@@ -100,7 +98,16 @@ def explain(
     _host.check_count("resamples", resamples, 20, 100_000)
     _host.check_count("folds", folds, 2, 25)
     roles = Roles(y, sample_weight, groups, time, series, cutoff)
-    call = Call(predictions, roles, loss, candidates, max_models, missing, seed, classes)
+    call = Call(
+        predictions,
+        roles,
+        loss,
+        candidates=candidates,
+        max_models=max_models,
+        missing=missing,
+        seed=seed,
+        classes=classes,
+    )
     call = call.of_either(method)
     request = call.request(method)
     inputs = call.inputs()

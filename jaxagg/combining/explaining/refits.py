@@ -15,16 +15,20 @@ from jaxagg.combining.front import fit_blend
 from jaxagg.combining.holding_out import Split, Trial
 from jaxagg.combining.inputs import Inputs
 from jaxagg.combining.request import Request
-from jaxagg.combining.validation import cross_validate
+from jaxagg.combining.running import ACCELERATOR_BATCH_ENTRIES
+from jaxagg.combining.validation import cross_validate, follows_from_moments
+from jaxagg.methods import Auto
 from jaxagg.methods.auto import shortlist_of
 from jaxagg.methods.base import Task
 from jaxagg.mixing.directions import mean_product
 from jaxagg.models import core
+from jaxagg.sources.base import Shortlist
 from jaxagg.sources.chances import by_candidate
 from jaxagg.sources.summarised import Summarised
 from jaxagg.sources.summary import ERRORS, ONE
 
 NOBODY = -1  # In place of a candidate to drop.
+CPU_BATCH_ENTRIES = 2**18
 
 
 class Study(NamedTuple):
@@ -57,7 +61,7 @@ def _without(inputs: Inputs, candidate: int) -> Inputs:
     return replace(inputs, predictions=values.reshape(len(values), -1), columns=columns)
 
 
-def refit_rows(study: Study) -> Refits:
+def _refit_rows(study: Study) -> Refits:
     """For any method and loss, by going back over the rows."""
     trial, request, splits, blocks, draws, is_used = study
     inputs = trial.inputs
@@ -71,7 +75,10 @@ def refit_rows(study: Study) -> Refits:
     rises = np.zeros(len(is_used))
     for candidate in _host.progress(np.flatnonzero(is_used), "candidates"):
         fewer = Trial.of(_without(inputs, candidate), request, "explain", quiet=True)
-        rises[candidate] = _held_out(replace(fewer, judge=trial.judge), request, splits) - loss
+        if (trial.source.counted & ~fewer.source.counted).any():  # It alone answers some row.
+            rises[candidate] = np.inf
+        else:
+            rises[candidate] = _held_out(replace(fewer, judge=trial.judge), request, splits) - loss
     return Refits(weights, loss, rises)
 
 
@@ -95,27 +102,31 @@ def _fit_each(
 ) -> np.ndarray:
     """(fits, features), for (fits, blocks) counts and a candidate to drop from each."""
     fits = len(counts)
-    if request.method.splits_rows and jax.default_backend() == "cpu":
+    is_cpu = jax.default_backend() == "cpu"
+    if request.method.splits_rows and is_cpu:
         # Its factorisations run in turn here anyway, so compiling would gain nothing.
         jobs = _host.progress(zip(counts, dropped, strict=True), "fits", total=fits)
         return stack([_fit_blocks(source, request, *job) for job in jobs])
     if not request.method.splits_rows:
         source = source.without_sample()
-    size = max(request.method.batch_entries // 4 // source.kept.moments[0].size, 1)
+    entries = source.kept.moments[0].size + source.kept.sample.errors.size
+    size = min(
+        max((CPU_BATCH_ENTRIES if is_cpu else ACCELERATOR_BATCH_ENTRIES) // entries, 1),
+        _host.bucket(fits),
+    )
     parts = np.resize(np.arange(fits), (-(-fits // size), size))
     fit = partial(_fit_at_once, source, request)
     found = _host.threaded(lambda part: fit(counts[part], dropped[part]), list(parts))
     return np.concatenate(list(found))[:fits]
 
 
-def refit_moments(study: Study) -> Refits:
+def _refit_moments(study: Study, shortlist: Shortlist) -> Refits:
     """For constant weights under squared error, from one pass over the rows.
 
     A wide library is first cut to its shortlist. That and any guard would flatter the blend's own
     loss, which is then found from the rows.
     """
     trial, request, splits, blocks, draws, is_used = study
-    shortlist = shortlist_of(trial.source)
     rows = trial.source.take(shortlist)
     source = blocks.summarise(rows, request.seed)
 
@@ -136,3 +147,14 @@ def refit_moments(study: Study) -> Refits:
         return Refits(weights, losses[0], rises)
     weights = np.array([shortlist.widen(draw) for draw in weights])
     return Refits(weights, _held_out(trial, request, splits), shortlist.widen(rises))
+
+
+def refit(study: Study, has_constant_weights: bool) -> Refits:
+    """From moments where those of a shortlist give the same blend, and else from the rows."""
+    if not (has_constant_weights and follows_from_moments(study.trial, study.request)):
+        return _refit_rows(study)
+    shortlist = shortlist_of(study.trial.source)
+    is_whole = study.is_used[shortlist.columns].sum() == study.is_used.sum()
+    if isinstance(study.request.method, Auto) or (is_whole and not shortlist.is_pooled):
+        return _refit_moments(study, shortlist)
+    return _refit_rows(study)

@@ -23,7 +23,8 @@ class Explanation(Displayed):
         weights: those that `combine` gives, or the base weights if they vary by row.
         low, high: the ends of an interval for each weight, of coverage `level`.
         drop_one: how much worse `loss` gets when the blend is fitted without each candidate. It is
-            near 0 for one that others can replace, however large its weight.
+            near 0 for one that others can replace, however large its weight, and infinite for one
+            without which some row has no prediction.
         loss: the blend's cross-validated `metric`.
     """
 
