@@ -127,11 +127,13 @@ def guard_gathering(value):
 
 def forked():
     blend = jaxagg.combine(P, Y, "convex")
+    many = np.tile(P, (2**21 // P.size, 1))
+    expected = blend.predict(many)  # This starts the threads that a child lacks.
     with (
         warnings.catch_warnings(action="ignore"),
         multiprocessing.get_context("fork").Pool(1) as pool,
     ):
-        np.testing.assert_allclose(pool.apply_async(blend.predict, [P]).get(30), blend.predict(P))
+        np.testing.assert_allclose(pool.apply_async(blend.predict, [many]).get(30), expected)
         with pytest.raises(RuntimeError, match=r"forked.*spawn"):
             pool.apply_async(jaxagg.combine, [P, Y]).get(30)
 

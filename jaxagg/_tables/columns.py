@@ -5,7 +5,7 @@ import numbers
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -208,6 +208,8 @@ def label_keys(labels: np.ndarray) -> list[Key]:
 def _text(label: object) -> str:
     if isinstance(label, float) and label.is_integer():
         return str(int(label))
+    if isinstance(label, timedelta):
+        label = np.timedelta64(label, "ns").astype(int)
     text = str(label)
     if len(text) < 19 or not MOMENT.fullmatch(text):
         return text
@@ -218,9 +220,14 @@ def _text(label: object) -> str:
 
 
 def label_text(labels: np.ndarray) -> list[str]:
-    """Labels as text that does not depend on how they were stored: 7, 7.0 and "7" are one."""
+    """Labels as text that does not depend on how they were stored: 7, 7.0 and "7" are one.
+
+    Durations are in nanoseconds.
+    """
     if labels.dtype.kind == "M":
         return np.datetime_as_string(labels, "auto").tolist()
+    if labels.dtype.kind == "m":
+        labels = labels.astype("m8[ns]").astype(int)
     return list(map(_text, labels.tolist()))
 
 

@@ -103,6 +103,20 @@ class Table:
         indexes = [index for index in self.indexes if index is not None]
         return all(index.equals(indexes[0]) for index in indexes)
 
+    def check_same_rows(self, names: Sequence[str]) -> None:
+        """Refuses a list of frames that disagree on any of these columns that they all have."""
+        if not isinstance(self.data, StackHolder):
+            return
+        for name in names:
+            if not all(name in keys for keys in self.data.keys):
+                continue
+            columns = [as_labels(column, name) for column in self.data.column(name).columns]
+            first, *rest = (encode(column, name) for column in columns)
+            if not all(
+                np.array_equal(a, b) for other in rest for a, b in zip(first, other, strict=True)
+            ):
+                raise ValueError(f"The frames disagree on {name!r}. Put their rows in one order.")
+
     def _check_paired(self, value: Data, role: str) -> None:
         check_paired(self.index, value, role)
         has_one_each = isinstance(value, list | tuple) and len(value) == len(self.indexes)

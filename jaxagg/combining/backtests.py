@@ -16,16 +16,18 @@ def backtest_roles(table: Table, roles: Roles, takes_series: bool) -> Roles:
     if not (table.has(TIME) and table.has(CUTOFF)):
         return roles
     roles = roles._replace(ignored=[name for name in (SERIES, TIME, CUTOFF) if table.has(name)])
-    is_grouped = roles.groups is not None and table.named_by(roles.groups) != (CUTOFF,)
-    if is_grouped and roles.time is None and roles.cutoff is None:
-        return roles
-    if roles.cutoff is not None:
-        roles = roles._replace(time=TIME if roles.time is None else roles.time)
-    elif roles.time is None or table.named_by(roles.time) in [(TIME,), (CUTOFF,)]:
-        roles = roles._replace(time=TIME, cutoff=CUTOFF)
     if roles.series is None and takes_series and table.has(SERIES):
         roles = roles._replace(series=SERIES)
-    return roles
+    if roles.cutoff is not None:
+        return roles._replace(time=TIME if roles.time is None else roles.time)
+    if table.named_by(roles.time) in [(TIME,), (CUTOFF,)]:
+        return roles._replace(time=TIME, cutoff=CUTOFF)
+    is_grouped = roles.groups is not None and table.named_by(roles.groups) != (CUTOFF,)
+    if roles.time is not None or is_grouped:
+        return roles
+    cutoffs, _ = table.labels(CUTOFF, table.data.shape, "cutoff")
+    # A single window cannot be split in time.
+    return roles._replace(time=TIME, cutoff=CUTOFF) if len(cutoffs) > 1 else roles
 
 
 def on_one_clock(time: Coded, cutoff: Coded) -> tuple[Data, Data]:

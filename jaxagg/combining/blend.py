@@ -95,10 +95,16 @@ class BaseBlend(Fitted):
         narrowed = self._narrowed
         problems = self.losses.shape[:-1]
         if self.labels.levels is not None and table.ndim < 3:
+            if self.labels.columns.by_level:
+                raise ValueError(
+                    "This blend was fitted to a table for each quantile level. Pass those here too."
+                )
             problems = ()
         if self.labels.levels is not None and not table.is_aligned:
             raise ValueError("The levels' frames have different pandas indexes. Align them.")
         known = self.labels.columns.others
+        if self.labels.levels is not None:
+            table.check_same_rows(known)
         return table.match(
             self.names, self.named, narrowed.columns, problems, narrowed.is_optional, known
         )

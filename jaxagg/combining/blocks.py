@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
+from scipy.special import ndtri, stdtrit
 
 from jaxagg._arrays import Tensor, namespace, put
 from jaxagg.combining.holding_out import TIME_BLOCKS, Split, Trial, renumbered
@@ -60,10 +60,13 @@ class Blocks(NamedTuple):
         draws = np.random.default_rng(seed).dirichlet(np.full(runs, concentration), resamples)
         return runs * draws[:, np.arange(self.size) * runs // self.size]
 
-    def interval(self, draws: np.ndarray, level: float) -> np.ndarray:
+    def interval(self, estimate: np.ndarray, draws: np.ndarray, level: float) -> np.ndarray:
         """(2, ...): percentiles of the draws, widened as Student's t is for so few blocks."""
-        tail = ndtr(stdtrit(self.independent - 1, (1 - level) / 2))
-        return np.quantile(draws, [tail, 1 - tail], axis=0, method="weibull")
+        tail = (1 - level) / 2
+        widening = stdtrit(self.independent - 1, tail) / ndtri(tail)
+        low, high = np.quantile(draws, [tail, 1 - tail], axis=0, method="weibull") - estimate
+        ends = estimate + widening * np.array([low.clip(max=0), high.clip(min=0)])
+        return ends.clip(0, 1) if ((draws >= 0) & (draws <= 1)).all() else ends
 
 
 def reweighted(source: Summarised, counts: Tensor, method: Method) -> Summarised:

@@ -77,6 +77,8 @@ class Reporter(NamedTuple):
             f"{self._place(problem, int(findings.bad_row))}. Fill it in, or drop that row or "
             "column."
         )
+        if np.isfinite(findings.bad_value):
+            message += " All candidates share that value, like a placeholder. NaN leaves a row out."
         if np.isnan(findings.bad_value):
             message += ' If candidates answer only some rows, pass missing="skip".'
         raise ValueError(message)

@@ -19,6 +19,7 @@ from jaxagg.combining.layouts import table_of_targets, y_of_targets
 from jaxagg.combining.roles import Coded, Roles, key_values, numbered_keys, read_groups, read_time
 from jaxagg.sources.splits import Independent, Splits, plan_splits
 
+KEY_ADVICE = "If it is a key, name it in series=, groups= or time=, or pass candidates=."
 CLASSIFIER_ADVICE = 'For classifiers use combine_probabilities, or compare with loss="log".'
 
 
@@ -49,6 +50,7 @@ class Columns(NamedTuple):
     others: tuple[str, ...] = ()  # The columns that had another role.
     series: tuple[str, ...] = ()  # Those that held the series.
     targets: tuple[str, ...] | None = None  # Of a batch of several targets.
+    by_level: bool = False  # Whether each quantile level had its own predictions.
 
 
 @dataclass(frozen=True)
@@ -218,7 +220,10 @@ def read_inputs(
     names = table.candidates(roles._asdict(), candidates)
     if names and isinstance(predictions, Mapping):
         _refuse_tables(table, names[0])
-    values = table.numbers(names, "predictions")
+    try:
+        values = table.numbers(names, "predictions")
+    except TypeError as error:
+        raise TypeError(f"{error} {KEY_ADVICE}" if names else str(error)) from None
     if values.ndim not in (2, 3) or 0 in values.shape:
         raise ValueError(
             "predictions must be (rows, candidates) or (problems, rows, candidates), with at "
@@ -232,7 +237,11 @@ def read_inputs(
         y = _read_y(table, roles.y, shape)
         if values.ndim == 3:
             _check_batch(values.shape, levels, roles)
-    return replace(with_roles(table, roles, values, y, names, values.shape[-1]), levels=levels)
+    inputs = with_roles(table, roles, values, y, names, values.shape[-1])
+    by_level = values.ndim == 3 and levels is not None
+    if by_level:
+        table.check_same_rows(inputs.columns.others)
+    return replace(inputs, levels=levels, columns=inputs.columns._replace(by_level=by_level))
 
 
 def with_roles(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxagg._tables import Data, Key, Table, label_keys, refuse_blanks
+from jaxagg._tables import Data, Key, Table, label_keys, listed, refuse_blanks
 from jaxagg.combining.roles import key_values, numbered_keys
 from jaxagg.models import Membership
 
@@ -27,12 +27,14 @@ class FittedSeries:
 
     def of_rows(self, table: Table, series: Data) -> Membership:
         """From labels or the names of their columns, which by default are those of fitting."""
-        if series is None:
-            if not self.columns or not all(map(table.has, self.columns)):
-                raise ValueError(
-                    "This blend was fitted with series, so predict needs series= too. A label that "
-                    "it has not seen gets the pooled blend."
-                )
+        if series is None and not (self.columns and all(map(table.has, self.columns))):
+            absent = [name for name in self.columns if not table.has(name)]
+            either = f"the columns {listed(absent)}, or " if absent else ""
+            raise ValueError(
+                f"This blend was fitted with series, so predict needs {either}series= too. A label "
+                "that it has not seen gets the pooled blend."
+            )
+        if series is None or (self.columns and set(table.named_by(series)) == set(self.columns)):
             series = list(self.columns)
         shape = table.data.shape if table.keys and table.named_by(series) else (table.rows,)
         found, codes = table.labels(series, shape, "series")

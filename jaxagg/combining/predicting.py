@@ -50,7 +50,7 @@ def coefficients(model: Model, predictions: Tensor, series: Membership | None) -
     """The `Question` whose results are each row's weights, and then its intercept."""
     xp = namespace(model, predictions)
     if (filler := find(model, GapFilled)) is not None:
-        predictions = filler.passed_on(predictions)
+        predictions = filler.passed_on(predictions, series)
     if (guarded := find(model, Guarded)) is not None:
         predictions = guarded.clip(predictions, series)
     if (varying := find(model, Varying)) is not None:

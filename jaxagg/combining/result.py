@@ -145,12 +145,14 @@ class Fitted(Displayed):
                 raise KeyError(f"No blend is called {which!r}. This batch has {known}.")
             which = (self.members or ()).index(which)
         if not is_traced(which):
-            which = range(len(self.losses))[operator.index(which)]
+            which = operator.index(which)
+            if not -len(self.losses) <= which < len(self.losses):
+                raise IndexError(f"This batch has {len(self.losses)} blends, so none is {which}.")
         arrays, labels = self.tree_flatten()
         if labels.levels is not None and self.losses.ndim == 2:
             loss = repr(loss_functions.Pinball(labels.levels[which]))
             labels = labels._replace(levels=None, loss=loss)
-        labels = labels._replace(columns=labels.columns._replace(targets=None))
+        labels = labels._replace(columns=labels.columns._replace(targets=None, by_level=False))
         return self.tree_unflatten(labels, take_item(arrays, (which, ...)))
 
     def save(self, path: PathLike) -> None:

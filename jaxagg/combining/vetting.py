@@ -11,10 +11,10 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from jaxagg._arrays import Branch, Tensor, divide, masked, namespace, when
+from jaxagg._arrays import Branch, Tensor, divide, masked, namespace, select, when
 from jaxagg._keys import find_keys, spaced_rows
 from jaxagg.combining.findings import LEAKED, WILD, Findings
-from jaxagg.combining.gaps import Answers, Gaps, fillings, find_gaps, first_row
+from jaxagg.combining.gaps import NOWHERE, Answers, Gaps, fillings, find_gaps, first_row
 from jaxagg.combining.inputs import Arrays
 from jaxagg.methods.base import Notice
 from jaxagg.sources.base import Source, usable
@@ -22,6 +22,8 @@ from jaxagg.sources.matrix import Matrix
 from jaxagg.sources.rows import Rows, Target
 
 AnySource = TypeVar("AnySource", bound=Source)
+
+PLACEHOLDER = 100.0  # An error of about this many times y's range.
 
 
 class Screened(NamedTuple):
@@ -159,6 +161,24 @@ def judge(
     return source, findings._replace(is_key=is_key, is_wild=is_wild, is_leaked=is_leaked)
 
 
+def _with_placeholder(rows: Rows, findings: Findings, when: Branch) -> Findings:
+    """Notes a row in which all candidates give one far-off value, such as -9999, as a bad one."""
+    xp = namespace(rows.target)
+    best = rows.mean_squares.argmin()
+
+    def search() -> Findings:
+        errors = rows.errors_of((xp.arange(len(rows.mean_squares)) == best).astype(rows.dtype))
+        row = abs(errors).argmax()
+        values = rows.matrix.rows(row[None])[0]
+        is_shared = ((values == values[best]) | ~usable(rows)).all() & (usable(rows).sum() > 1)
+        is_found = is_shared & (abs(errors[row]) > PLACEHOLDER) & (findings.bad_row == NOWHERE)
+        found = findings._replace(bad_row=row, bad_column=best, bad_value=values[best])
+        return select(is_found, found, findings)
+
+    variance = rows.units.variance
+    return when((rows.mean_squares[best] > 2 * variance) & (variance > 0), search, findings)
+
+
 class Vetted(NamedTuple):
     """A problem that is ready to fit."""
 
@@ -186,6 +206,7 @@ def vet(matrix: Matrix, arrays: Arrays, skip: bool, when: Branch = when) -> Vett
     target, survey = when(has_empty, resurvey, (rows.target, rows.survey))
     rows = replace(rows, target=target, survey=survey)
     rows, findings = judge(rows, partial(Glance.at, rows), findings)
+    findings = _with_placeholder(rows, findings, when)
     if screened.answers is None:
         return Vetted(rows, findings, None, None)
     return Vetted(

@@ -4,7 +4,9 @@ Version 1 had a guard that went by quartiles, and no offset for a new series. Ve
 no metric, score or targets, and series had one key.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -86,6 +88,7 @@ def _layer_fields(blend: BaseBlend) -> dict[str, object]:
         "guard": blend.guard and _guard_fields(blend.guard),
         "skipped": blend.skipped,
         "levels": blend.levels,
+        "by_level": blend.labels.columns.by_level,
         "offsets": offsets and _offset_fields(offsets, blend.labels),
     }
 
@@ -249,6 +252,7 @@ def _read(
     guard: Json,
     skipped: Json,
     levels: Json,
+    by_level: bool,
     offsets: Json,
     **fields: Json,
 ) -> Fitted:
@@ -265,7 +269,9 @@ def _read(
         model = GapFilled(model, _array(skipped, by_candidate))
     plain = _named(model, **fields)
     labels = plain.labels._replace(
-        columns=plain.labels.columns._replace(series=tuple(offsets["columns"] if offsets else ())),
+        columns=plain.labels.columns._replace(
+            series=tuple(offsets["columns"] if offsets else ()), by_level=by_level
+        ),
         levels=levels and tuple(_array(levels, problems[-1:]).tolist()),
         series=offsets and _series_labels(offsets),
     )
@@ -315,9 +321,18 @@ def _read_probability_blend(
     return _finished(plain, plain.labels._replace(classes=tuple(classes)))
 
 
+def _label_from_2(label: str) -> str | timedelta:
+    """Some durations were spelt as Python prints them."""
+    found = re.fullmatch(r"(-?\d+) days?,? (\d+):(\d\d):([\d.]+)", label)
+    if found is None:
+        return label
+    days, hours, minutes, seconds = map(float, found.groups())
+    return timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
+
+
 def _offsets_from_2(offsets: Mapping[str, Json]) -> dict[str, Json]:
     columns = [offsets["column"]] if offsets["column"] else []
-    labels = label_text(np.array(offsets["labels"], object))
+    labels = label_text(np.array(list(map(_label_from_2, offsets["labels"])), object))
     by_kin = np.zeros((*np.shape(offsets["pooled"]), 0))
     return {**offsets, "labels": labels, "columns": columns, "by_kin": by_kin}
 
@@ -327,7 +342,7 @@ def _from_2(read: Callable[..., Fitted], offsets: Json, **fields: Json) -> Fitte
     offsets = offsets and _offsets_from_2(offsets)
     if "variation" in fields:
         fields |= {"by_series": None, "trimmed_share": None}
-    return read(metric="loss", score=score, targets=None, offsets=offsets, **fields)
+    return read(metric="loss", score=score, targets=None, by_level=False, offsets=offsets, **fields)
 
 
 def _guard_from_1(guard: Mapping[str, Json]) -> dict[str, Json]:

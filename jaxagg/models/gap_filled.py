@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from jaxagg._arrays import Tensor, divide, namespace
+from jaxagg._arrays import Tensor, divide, namespace, when
 from jaxagg.models.base import Membership, Model, find
+from jaxagg.models.guarded import Guarded
 from jaxagg.models.trimmed import Trimmed
 
 
@@ -27,13 +28,32 @@ class GapFilled(NamedTuple):
         filling = consensus(predictions, self.merit)[..., None]
         return xp.where(xp.isnan(predictions), filling, predictions)
 
-    def passed_on(self, predictions: Tensor) -> Tensor:
-        """What the model inside gets. A median is of the answers alone."""
-        return predictions if find(self.model, Trimmed) else self.fill(predictions)
+    def passed_on(self, predictions: Tensor, series: Membership | None) -> Tensor:
+        """What the model inside gets. A median is of the answers alone.
+
+        Under a guard, a wild answer is clipped before it fills a gap. It would else gain the weight
+        of every absent candidate, and with that the majority.
+        """
+        if find(self.model, Trimmed):
+            return predictions
+        filled = self.fill(predictions)
+        guarded = find(self.model, Guarded)
+        if guarded is None:
+            return filled
+        xp = namespace(self, predictions)
+        is_gap = xp.isnan(predictions)
+        votes = xp.where(is_gap, 0, self.merit[..., None, :])
+
+        def filled_tamely() -> Tensor:
+            answers = guarded.guard.clip(predictions, votes, series)
+            return xp.where(is_gap, consensus(answers, self.merit)[..., None], predictions)
+
+        is_risky = is_gap.any() & guarded.guard.may_clip(predictions, votes > 0, series)
+        return when(is_risky, filled_tamely, filled)
 
     def __call__(self, predictions: Tensor, series: Membership | None = None) -> Tensor:
         """(..., rows)."""
-        return self.model(self.passed_on(predictions), series)
+        return self.model(self.passed_on(predictions, series), series)
 
     def take(self, columns: Tensor) -> "GapFilled":
         """The model for just these columns."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from jaxagg._arrays import Tensor, masked, namespace, when
 from jaxagg.models.base import Membership, Model, needed
 from jaxagg.models.linear import core
-from jaxagg.sources.base import Range
+from jaxagg.sources.base import Range, across_columns
 
 MARGIN = 2.0
 
@@ -72,6 +72,22 @@ class Guard(NamedTuple):
         centre = xp.where(is_known, self.series_centres[..., series.code, None], centre)
         return centre, xp.where(is_known, self.series_reach[..., series.code, None], reach)
 
+    def clip(self, predictions: Tensor, votes: Tensor, series: Membership | None) -> Tensor:
+        """The predictions, pulled back to their rows' medians by (..., rows or 1, k) votes."""
+        xp = namespace(self, predictions)
+        centre, reach = self.by_row(series)
+        median = centre.clip(*_weighted_medians(predictions, votes))
+        allowed = xp.maximum(reach, MARGIN * abs(median - centre))
+        return predictions.clip(median - allowed, median + allowed)
+
+    def may_clip(self, predictions: Tensor, kept: Tensor, series: Membership | None) -> Tensor:
+        """False if the extremes of the kept predictions clear them all, as they mostly do."""
+        xp = namespace(self, predictions)
+        _, reach = self.by_row(series)
+        lowest = masked(predictions, kept, xp.inf).min((-2, -1), initial=xp.inf)
+        highest = masked(predictions, kept, -xp.inf).max((-2, -1), initial=-xp.inf)
+        return (highest - lowest > masked(reach, kept, xp.inf).min((-2, -1), initial=xp.inf)).any()
+
 
 class Guarded(NamedTuple):
     """A model that clips wild candidates first, and then keeps to y's natural range."""
@@ -79,31 +95,14 @@ class Guarded(NamedTuple):
     model: Model
     guard: Guard
 
-    def _range(self, predictions: Tensor, axis: int | tuple[int, ...]) -> Range:
-        """Of the candidates that have weight."""
-        xp = namespace(self, predictions)
-        is_used = needed(self.model)[..., None, :]
-        lowest = masked(predictions, is_used, xp.inf).min(axis, initial=xp.inf)
-        highest = masked(predictions, is_used, -xp.inf).max(axis, initial=-xp.inf)
-        return Range(lowest, highest)
-
     def clip(self, predictions: Tensor, series: Membership | None = None) -> Tensor:
         """The predictions, with wild ones pulled back."""
         xp = namespace(self, predictions)
-        centre, reach = self.guard.by_row(series)
-        is_used = needed(self.model)[..., None, :]
-        predictions = xp.broadcast_to(predictions, (*reach.shape[:-2], *predictions.shape[-2:]))
-
-        def clipped() -> Tensor:
-            votes = abs(core(self.model).weights)[..., None, :]
-            median = centre.clip(*_weighted_medians(predictions, votes))
-            allowed = xp.maximum(reach, MARGIN * abs(median - centre))
-            return predictions.clip(median - allowed, median + allowed)
-
-        # Most blocks of rows are cleared by their extremes alone, with no sorting.
-        lowest, highest = self._range(predictions, (-2, -1))
-        least_reach = masked(reach, is_used, xp.inf).min((-2, -1), initial=xp.inf)
-        return when((highest - lowest > least_reach).any(), clipped, predictions)
+        guard = self.guard
+        predictions = xp.broadcast_to(predictions, (*guard.centre.shape, *predictions.shape[-2:]))
+        votes = abs(core(self.model).weights)[..., None, :]
+        may_clip = guard.may_clip(predictions, needed(self.model)[..., None, :], series)
+        return when(may_clip, lambda: guard.clip(predictions, votes, series), predictions)
 
     def _confine(self, blend: Tensor, predictions: Tensor) -> Tensor:
         """Keeps to the natural range, or to the row's own candidates where they leave it."""
@@ -112,7 +111,7 @@ class Guarded(NamedTuple):
         high = self.guard.high[..., None]
 
         def confined() -> Tensor:
-            own = self._range(predictions, -1)
+            own = across_columns(predictions, needed(self.model))
             return blend.clip(xp.minimum(low, own.lowest), xp.maximum(high, own.highest))
 
         return when(((blend < low) | (blend > high)).any(), confined, blend)

@@ -28,6 +28,7 @@ def test_intervals_cover_for_rows_and_for_whole_groups():
     assert 0.85 <= coverage(lambda rng: rng.normal(size=(300, 4))) <= 0.95
     assert 0.85 <= coverage(clustered, groups=np.arange(300) // 10) <= 0.95
     assert coverage(clustered) < 0.6
+    assert coverage(lambda rng: rng.normal(size=(300, 4)), groups=np.arange(300) % 3) > 0.83
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,33 @@ def test_a_backtest_takes_one_call(hold):
     np.testing.assert_allclose(blend.predict(hold(future)), expected)
 
 
+def test_a_backtest_of_one_window_or_with_groups_keeps_its_series():
+    frame = backtest()
+    for blend in (combine(backtest(days=1), "y"), combine(frame, "y", groups="unique_id")):
+        assert blend.offsets.column == "unique_id"
+
+
+def test_keys_match_whatever_their_unit_or_order():
+    frame = backtest()
+    frame["h"] = (frame.ds - frame.cutoff).astype("m8[ns]")
+    blend = combine(frame, "y", "mean", loss=Pinball(0.9), series=["unique_id", "h"])
+    expected = blend.predict(frame)
+    np.testing.assert_allclose(blend.predict(frame.astype({"h": "m8[s]"})), expected)
+    np.testing.assert_allclose(blend.predict(frame, series=["h", "unique_id"]), expected)
+    assert blend.predict(frame.iloc[7]) == pytest.approx(expected[7])
+    with pytest.raises(ValueError, match="the columns 'h'"):
+        blend.predict(frame.drop(columns="h"))
+
+
+def test_quantile_frames_must_come_again_and_agree_on_their_keys():
+    frame = pl.from_pandas(FRAME.assign(day=np.arange(240)))
+    blend = combine({0.1: frame, 0.9: frame}, "y", "greedy", loss="pinball", time="day")
+    with pytest.raises(ValueError, match="frames disagree"):
+        blend.predict({0.1: frame.drop("y"), 0.9: frame.reverse()})
+    with pytest.raises(ValueError, match="for each quantile level"):
+        blend.predict(frame)
+
+
 def test_no_fold_trains_on_an_outcome_later_than_its_cutoff():
     frame = backtest()
     call = Call(frame, Roles("y"), "squared").of_numbers("auto")
@@ -200,6 +227,8 @@ def test_from_weights(tmp_path):
         (FRAME, "y", {"candidates": ["a", "y"]}, "another role"),
         (FRAME, "y", {"series": ["a", "shop"]}, "'shop' is not a column"),
         (P, Y, {"candidates": ["a"]}, r"array\[:, columns\]"),
+        (FRAME.assign(shop="x"), "y", {}, "name it in series="),
+        (np.r_[[[-9999] * 4], P[1:]], Y, {}, "-9999.0 at row 0.*placeholder"),
         ("oof.csv", "y", {}, "read it first"),
         (Path("oof.parquet"), Y, {}, "read it first"),
         ({"a": P[:, :2], "b": P[:, 2:]}, Y, {}, "2 columns, but y has one"),

@@ -89,3 +89,9 @@ def test_natural_ranges_are_kept_unless_the_candidates_leave_them(method):
     assert 0 <= blend.predict(predictions).min() <= blend.predict(predictions).max() <= 1
     assert jaxagg.combine(predictions * 9, y * 9, method).predict(predictions * 9).min() >= 0
     assert blend.predict(predictions + 5).min() > 2
+
+
+def test_a_wild_answer_does_not_take_over_by_filling_a_gap():
+    predictions, y = forecasts()
+    blend = jaxagg.combine(np.c_[predictions, predictions[::-1, 0] / 20 + y], y, missing="skip")
+    assert abs(blend.predict([[np.nan, 20, 1e6, 21]])[0] - 20) < 2 * np.ptp(y)

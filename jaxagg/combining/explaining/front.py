@@ -33,7 +33,7 @@ def _explain(
 
     refits = refit(study, has_constant_weights=isinstance(blend, Blend))
     weights = core(blend.model).weights
-    low, high = blocks.interval(refits.weights, level)
+    low, high = blocks.interval(weights, refits.weights, level)
     reported = trial.judge.reported
     loss = reported(np.float64(refits.loss))
     costs = np.sign(refits.rises) * abs(reported(refits.loss + refits.rises) - loss)
