@@ -268,7 +268,8 @@ class HostMatrix:
         """For each fold, the sums of products of the errors and of (rows, extras) columns."""
         if jax.default_backend() != "cpu":
             return self.sum(_fold_grams, terms, np.arange(folds), by_row=(extra.T, fold))
-        return FoldedRows(self.values, terms, extra, fold, folds, self.dtype).grams()
+        dtype = np.dtype(float) if self.is_rounded else self.dtype
+        return FoldedRows(self.values, terms, extra, fold, folds, dtype).grams()
 
     def blocks(
         self, function: Callable[[slice, np.ndarray], Result], growth: int = 1

@@ -29,16 +29,18 @@ def test_leave_one_out_matches_a_plain_loop():
 @pytest.mark.parametrize("role", ["groups", "time"])
 def test_folds_keep_groups_whole_and_never_look_ahead(role, monkeypatch):
     labels, seen = np.random.default_rng(0).integers(0, 40, 300), []
-    predictions = Trial._predictions
+    plan = Trial.splits
 
-    def spy(trial, request, split):
-        seen.append((labels[split.train], labels[split.test]))
-        return predictions(trial, request, split)
+    def spy(*arguments):
+        seen.extend(plan(*arguments))
+        return seen
 
-    monkeypatch.setattr(Trial, "_predictions", spy)
-    result = jaxagg.compare(P, Y, "mean", **{role: labels})
-    assert len(seen) == 10 * len(result.losses)
-    for train, test in seen:
+    monkeypatch.setattr(Trial, "splits", spy)
+    result = jaxagg.compare(P, Y, "convex", **{role: labels})
+    assert len(seen) == 10
+    errors = [P[test] @ reference.convex(P[train], Y[train]) - Y[test] for train, test in seen]
+    assert result.losses["convex"] == pytest.approx(np.mean(np.concatenate(errors) ** 2))
+    for train, test in ((labels[split.train], labels[split.test]) for split in seen):
         assert train.max() < test.min() if role == "time" else not set(train) & set(test)
 
 

@@ -209,9 +209,7 @@ def test_xarray_and_record_arrays_are_matched_by_name():
 
 
 def test_several_targets_are_not_silently_a_batch():
-    with pytest.warns(
-        UserWarning, match=r"1,000 separate problems of 3 rows.*transpose\(1, 0, 2\)"
-    ):
+    with pytest.warns(UserWarning, match=r"1,000 separate problems of 3 rows.*in a dict or a list"):
         jaxagg.combine(P.reshape(1000, 3, 3), Y.reshape(1000, 3), "mean")
 
 
