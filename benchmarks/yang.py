@@ -1,5 +1,6 @@
 """Speed of the lattice mixtures, and simulations of Yang's Corollaries 1 and 2 and Remark 11."""
 
+import time
 from functools import partial
 
 import jax
@@ -16,6 +17,64 @@ from jaxagg.methods.lattices import DIRECTIONS
 from jaxagg.mixing.additive import basis_functions
 
 
+def around_y(seed, errors, sd=1.0):
+    """50 candidates that add these errors to a y of this sd."""
+    rng = np.random.default_rng([2004, seed])
+    y = sd * rng.normal(size=2000)
+    return y[:, None] + errors(rng, (2000, 50)), y
+
+
+def regressors(seed, used):
+    """50 independent candidates, of which some explain half of y's variance."""
+    rng = np.random.default_rng([2004, seed])
+    predictions = rng.normal(size=(2000, 50))
+    theta = rng.permutation(np.arange(50) < used) * rng.normal(size=50)
+    return predictions, predictions @ theta / np.linalg.norm(theta) + rng.normal(size=2000)
+
+
+def nearly_one_column(rng, shape):
+    return rng.normal(size=(shape[0], 1)) + 0.01 * rng.normal(size=shape)
+
+
+CANDIDATES = {
+    "correlated": lambda seed: library(2000, 50, seed=seed),
+    "independent": partial(around_y, errors=np.random.Generator.standard_normal),
+    "independent, y of sd 5": partial(around_y, errors=np.random.Generator.standard_normal, sd=5),
+    "t, 2 degrees": partial(around_y, errors=lambda rng, shape: rng.standard_t(2, shape)),
+    "collinear": partial(around_y, errors=nearly_one_column),
+    "3 regressors matter": partial(regressors, used=3),
+    "all 50 matter": partial(regressors, used=50),
+}
+
+
+def against_a_forest(replicates=3):
+    """Warm times at 2,000 x 50, by how the candidates' errors are drawn."""
+    header("errors", "method", "median time", "range", "over the forest's", "Monte Carlo error")
+    forest = seconds(partial(cross_val_score, RandomForestRegressor(100), *library(2000, 10)), 1)
+    row("", "5-fold random forest, 2,000 x 10", show(forest), "", "1", "")
+    for name, make in CANDIDATES.items():
+        for method in ("l1_mixture", "multi_direction"):
+            fits = [partial(jaxagg.combine, *make(seed), method) for seed in range(replicates)]
+            fits[0]()
+            times, errors = zip(*map(time_and_error, fits), strict=True)
+            middle = np.median(times)
+            span = f"{show(min(times))} to {show(max(times))}"
+            row(
+                name,
+                method,
+                show(middle),
+                span,
+                f"{middle / forest:.2f}",
+                f"{np.median(errors):.3f}",
+            )
+
+
+def time_and_error(fit):
+    start = time.perf_counter()
+    error = fit().details["monte_carlo_error"]
+    return time.perf_counter() - start, error
+
+
 def speed():
     header()
     data, net = library(2000, 8), mixing.l1_lattice(8, 6)
@@ -26,10 +85,8 @@ def speed():
     versus(
         "`sample_lattice`, 2,000 x 8, resolution 32", ours, "`net_weights`, extrapolated", listing
     )
-    forest = seconds(partial(cross_val_score, RandomForestRegressor(100), *library(2000, 10)), 1)
     for method in ("l1_mixture", "multi_direction"):
         small = seconds(partial(jaxagg.combine, *library(2000, 50), method), 3)
-        versus(f"{method}, 2,000 x 50", small, "5-fold random forest", forest)
         large = seconds(partial(jaxagg.combine, *library(10_000, 1000), method), 1)
         setup = "import jaxagg\nfrom benchmarks.data import library\nP, y = library(10_000, 1000)"
         memory = peak_megabytes(setup, f"jaxagg.combine(P, y, '{method}')")
@@ -169,6 +226,7 @@ def lengths(rows=600, replicates=6):
 
 
 def main():
+    against_a_forest()
     speed()
     radii()
     densities()

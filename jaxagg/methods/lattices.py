@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxagg._arrays import Tensor, map_at_once, masked, namespace, places, put, room_for
-from jaxagg._host import check_count
+from jaxagg._host import aligned, check_count, progress
 from jaxagg.methods.arm import (
     ARM,
     MAX_SHUFFLES,
@@ -21,7 +21,7 @@ from jaxagg.methods.arm import (
     stages_of,
 )
 from jaxagg.methods.base import Fit, Method, Notice, Task, revisit
-from jaxagg.mixing import Gaussian, log_star_prior
+from jaxagg.mixing import Gaussian
 from jaxagg.mixing.arm import Stages
 from jaxagg.mixing.densities import Densities, as_densities
 from jaxagg.mixing.frame import Frame, check_row_sigma, frame_of
@@ -29,6 +29,7 @@ from jaxagg.mixing.l1 import (
     LEAST_PARTICLES,
     TOLERANCE,
     check_radius,
+    host_log_star_prior,
     lattice_mixture,
     section_3_prior,
     theorem_prior,
@@ -36,18 +37,29 @@ from jaxagg.mixing.l1 import (
 from jaxagg.mixing.lattice_priors import MAX_RESOLUTION
 from jaxagg.mixing.likelihood import Likelihood
 from jaxagg.mixing.particles import ISLANDS, Mixture, Rivals, sample_mixture
+from jaxagg.mixing.particles.chunks import Report, report_to
 from jaxagg.models import Linear
 from jaxagg.sources.base import Source, usable
 from jaxagg.sources.rows import Rows
 
 DIRECTIONS = ("adaptation", "first", "sparse")
 MAX_CANDIDATES = 4096  # Moves read two Gram matrices.
+LARGE_ERROR = 1.5 * TOLERANCE
 NOISY = Notice(
-    f"The Monte Carlo error is over {1.5 * TOLERANCE:.0%} of the residual sd: see "
-    'details["monte_carlo_error"]. Use more particles.'
+    f"The Monte Carlo error is over {LARGE_ERROR:.0%} of the residual sd: see "
+    'details["monte_carlo_error"]. Use more shuffles, or more particles.'
 )
 
 Result = TypeVar("Result")
+
+
+def _shareable(values: Tensor) -> Tensor:
+    """The values, in memory that every order's sampler can use without a copy of its own."""
+    if namespace(values) is not np:
+        return values
+    copy = aligned(values.shape, values.dtype)
+    copy[...] = values
+    return copy
 
 
 class _Regression(NamedTuple):
@@ -61,7 +73,7 @@ class _Regression(NamedTuple):
     corner: float  # The l1 norm of the unit lattice's corners.
     rows: int
     stages: Stages
-    keys: Array
+    keys: Tensor  # (orders, 2): the words of a random key for each.
     likelihood: Likelihood
 
     @classmethod
@@ -86,27 +98,36 @@ class _Regression(NamedTuple):
             sigma = scaled_sigma(method.sigma, source)[:height]
         likelihood = Likelihood.of(method.errors, method.sigma, method.radius)
         frame = frame_of(errors, y, stages.weight, sigma, likelihood, method.radius)
+        frame = frame._replace(errors=_shareable(frame.errors))
         corner = method.radius or 1
-        keys = jax.random.split(jax.random.key(seed), len(stages.order))
+        xp = namespace(stages, seed)
+        numbers = xp.arange(len(stages.order))
+        keys = xp.stack(xp.broadcast_arrays(seed, numbers), axis=1).astype(np.uint32)
         counted_rows = len(places(source.counted, rows)[0])
         return cls(
             source, columns, is_real, errors, frame, corner, counted_rows, stages, keys, likelihood
         )
 
     def effort(self, particles: int) -> tuple[float, int]:
-        """The tolerance and the particles for each order."""
+        """The tolerance and the particles for each order.
+
+        An order is sampled again only if it would make the mean's error large by itself.
+        """
         orders = len(self.keys)
         each = max(particles // orders, min(particles, LEAST_PARTICLES))
-        return TOLERANCE * orders**0.5, each // ISLANDS * ISLANDS
+        return LARGE_ERROR * orders, each // ISLANDS * ISLANDS
 
-    def for_each_order(self, sample: Callable[[Array, Stages], Result]) -> Result:
+    def for_each_order(self, sample: Callable[[Tensor, Stages, Report], Result]) -> Result:
         """What `sample` returns for each order, on a leading axis."""
 
         def of_order(number: Tensor) -> Result:
             order, split, stop, weight = self.stages
-            return sample(self.keys[number], Stages(order[number], split[number], stop, weight))
+            stages = Stages(order[number], split[number], stop, weight)
+            return sample(self.keys[number], stages, report_to(bar))
 
-        found = map_at_once(of_order, namespace(self.stages.weight).arange(len(self.keys)))
+        orders = len(self.keys)
+        with progress(None, "mixing", unit=" rows", total=orders * self.rows) as bar:
+            found = map_at_once(of_order, namespace(self.stages.weight).arange(orders))
         return jax.tree.map(lambda x: x.astype(self.source.mean_squares.dtype), found)
 
     def as_fit(
@@ -124,7 +145,7 @@ class _Regression(NamedTuple):
         zeros = xp.zeros(self.source.matrix.shape[1] + 1, weights.dtype)
         model = Linear(put(zeros, places_or_spare, weights)[:-1], intercept)
         error = xp.linalg.norm(errors) / len(errors)
-        notices = row_notices(self.source) | {NOISY: error > 1.5 * TOLERANCE}
+        notices = row_notices(self.source) | {NOISY: error > LARGE_ERROR}
         return Fit(model, details | {"monte_carlo_error": error}, notices)
 
 
@@ -165,7 +186,7 @@ class L1Mixture(Method):
     factorises: ClassVar[bool] = True
     radius: float | None = field(default=None, metadata=STATIC)
     resolution: int | None = field(default=None, metadata=STATIC)
-    particles: int = field(default=4096, metadata=STATIC)
+    particles: int = field(default=2048, metadata=STATIC)
     shuffles: int = field(default=8, metadata=STATIC)
     errors: Densities = field(default=Gaussian(), metadata=STATIC)
     sigma: ArrayLike | None = None
@@ -183,8 +204,10 @@ class L1Mixture(Method):
         errors, y, *_ = data.frame
         effort = data.effort(self.particles)
 
-        def sample(key: Array, stages: Stages) -> tuple[Array, Array]:
-            return lattice_mixture(key, errors, y, stages, prior, *effort, listed, data.likelihood)
+        def sample(key: Tensor, stages: Stages, report: Report) -> tuple[Array, Array]:
+            return lattice_mixture(
+                key, errors, y, stages, prior, *effort, listed, data.likelihood, report
+            )
 
         points, error = data.for_each_order(sample)
         resolution = namespace(error).asarray(prior.resolution, error.dtype)
@@ -210,7 +233,7 @@ class MultiDirection(Method):
     batch_entries: ClassVar[int] = 2**12
     splits_rows: ClassVar[bool] = True
     factorises: ClassVar[bool] = True
-    particles: int = field(default=4096, metadata=STATIC)
+    particles: int = field(default=1536, metadata=STATIC)
     shuffles: int = field(default=4, metadata=STATIC)
     directions: tuple[str, ...] = field(default=DIRECTIONS, metadata=STATIC)
     radius: float | None = field(default=None, metadata=STATIC)
@@ -232,12 +255,14 @@ class MultiDirection(Method):
         adapts, *lattices = (direction in self.directions for direction in DIRECTIONS)
         prior = section_3_prior(data.rows, size, self.radius, tuple(lattices), source.dtype)
         errors, y, sigma, *_ = data.frame
-        log_prior = masked(log_star_prior(size), data.is_real & adapts, -np.inf)
-        rivals = Rivals(data.errors / sigma, log_prior.astype(source.dtype))
+        log_prior = masked(host_log_star_prior(size), data.is_real & adapts, -np.inf)
+        rivals = Rivals(_shareable(data.errors / sigma), log_prior.astype(source.dtype))
         effort = data.effort(self.particles)
 
-        def sample(key: Array, stages: Stages) -> Mixture:
-            return sample_mixture(key, errors, y, stages, prior, rivals, *effort, data.likelihood)
+        def sample(key: Tensor, stages: Stages, report: Report) -> Mixture:
+            return sample_mixture(
+                key, errors, y, stages, prior, rivals, *effort, data.likelihood, report
+            )
 
         found = data.for_each_order(sample)
         shares = [found.rivals.sum(axis=1).mean(), *found.parts.mean(axis=0)]

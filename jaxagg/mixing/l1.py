@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
+from jaxagg._host import progress
 from jaxagg._numerics import dot, regression_inputs, standard_promotion
 from jaxagg.mixing import lattice_priors
 from jaxagg.mixing.arm import Stages, in_order
@@ -20,6 +21,7 @@ from jaxagg.mixing.lattice_priors import MAX_RESOLUTION
 from jaxagg.mixing.likelihood import Likelihood
 from jaxagg.mixing.listing import listed_mixture
 from jaxagg.mixing.particles import Balls, Prior, sample_mixture
+from jaxagg.mixing.particles.chunks import Report, ignore, report_to
 from jaxagg.mixing.priors import log_star_prior
 
 LISTED_POINTS = 2**17  # Up to here, listing the lattice is faster than sampling it.
@@ -49,9 +51,10 @@ def check_radius(radius: float | None) -> None:
         )
 
 
-def _log_star_prior(size: int) -> np.ndarray:
-    with jax.ensure_compile_time_eval():
-        return np.asarray(log_star_prior(size), float)
+@lru_cache(maxsize=8)
+def host_log_star_prior(size: int) -> np.ndarray:
+    """`log_star_prior` as a NumPy array, even under `jit`."""
+    return np.asarray(jax.jit(partial(log_star_prior, size)).lower().compile()(), float)
 
 
 def _balls(resolution: int, slots: int, width: int, mixes_radii: bool) -> Balls:
@@ -60,7 +63,7 @@ def _balls(resolution: int, slots: int, width: int, mixes_radii: bool) -> Balls:
     if mixes_radii:
         limits = lattice_priors.ball_limits(resolution, slots)
     distance = np.abs(np.arange(len(limits)) - limits.searchsorted(resolution))
-    log_chances = _log_star_prior(len(limits))[distance]
+    log_chances = host_log_star_prior(len(limits))[distance]
     log_chances -= np.logaddexp.reduce(log_chances)
     count = np.minimum(np.arange(width), slots)  # Larger counts are padding.
     log_dilutions = lattice_priors.log_dilutions(limits, log_chances, resolution, count)
@@ -117,7 +120,7 @@ def section_3_prior(
     """The lattice's "first" and "sparse" directions, each with probability 1 if in `parts`."""
     largest = lattice_priors.largest_dense(rows, candidates)
     resolution = lattice_priors.paper_resolution(rows, largest, radius or 1)
-    tables = lattice_priors.direction_priors(_log_star_prior(candidates), rows, resolution)
+    tables = lattice_priors.direction_priors(host_log_star_prior(candidates), rows, resolution)
     chosen = [
         np.where(is_chosen, table, -np.inf)
         for is_chosen, table in zip(parts, tables.values(), strict=True)
@@ -135,14 +138,18 @@ def lattice_mixture(
     particles: int,
     listed: int,
     likelihood: Likelihood = Likelihood(),
+    report: Report = ignore,
 ) -> tuple[Array, Array]:
     """ARM's mean point and its error: exact if the resolution is `listed`, and else sampled.
 
     Like `sample_mixture`, it is pure given tracers, and can be interrupted given concrete arrays.
     """
     if listed:
-        return listed_mixture(errors, y, stages, prior, listed, likelihood), jnp.zeros((), y.dtype)
-    mixture = sample_mixture(key, errors, y, stages, prior, None, tolerance, particles, likelihood)
+        point = listed_mixture(errors, y, stages, prior, listed, likelihood, report)
+        return point, jnp.zeros((), y.dtype)
+    mixture = sample_mixture(
+        key, errors, y, stages, prior, None, tolerance, particles, likelihood, report
+    )
     return mixture.coefficients, mixture.error
 
 
@@ -215,8 +222,9 @@ def sample_lattice(
         resolution: the lattice is `l1_lattice(candidates, resolution)`.
         particles: a multiple of 4.
         support: if given, the prior first draws this many candidates, then a point on them.
-        tolerance: while `error` is above this, it tries again with longer moves, at most twice.
-            The default is 0.0005 times the root of the number of non-zeros of a point, or of 10.
+        tolerance: while `error` is above this, it tries again with longer moves: once, and once
+            more if that helped. The default is 0.0005 times the root of the number of non-zeros of
+            a point, or of 10.
         errors: the density h, or a tuple of them to mix over (section 5). Unless it is Gaussian,
             each Metropolis step reads the rows again, which takes longer.
         sigma: the noise's sd, if known: a number or (rows, 1). All rows are then mixed.
@@ -231,9 +239,11 @@ def sample_lattice(
     if tolerance is None:
         non_zeros = min(support, resolution)
         tolerance = 0.0005 * max(non_zeros, 10) ** 0.5
-    point, error = lattice_mixture(
-        key, frame.errors, frame.y, scaled.stages, prior, tolerance, particles, 0, likelihood
-    )
+    problem = frame.errors, frame.y, scaled.stages, prior
+    with progress(None, "mixing", unit=" rows", total=len(frame.y)) as bar:
+        point, error = lattice_mixture(
+            key, *problem, tolerance, particles, 0, likelihood, report_to(bar)
+        )
     return _estimate(point, error, scaled, 1.0, tolerance)
 
 
@@ -273,7 +283,9 @@ def l1_mixture(
     frame = scaled.frame
     rows, candidates = frame.errors.shape
     prior, listed = theorem_prior(rows, candidates, radius, resolution, frame.y.dtype)
-    point, error = lattice_mixture(
-        key, frame.errors, frame.y, scaled.stages, prior, tolerance, particles, listed, likelihood
-    )
+    problem = frame.errors, frame.y, scaled.stages, prior
+    with progress(None, "mixing", unit=" rows", total=rows) as bar:
+        point, error = lattice_mixture(
+            key, *problem, tolerance, particles, listed, likelihood, report_to(bar)
+        )
     return _estimate(point, error, scaled, float(radius or 1), tolerance)

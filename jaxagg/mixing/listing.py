@@ -13,7 +13,7 @@ from jaxagg.mixing.arm import Stages, candidate_shares, mix_rows, net_sigma, var
 from jaxagg.mixing.lattice import l1_lattice
 from jaxagg.mixing.likelihood import Likelihood
 from jaxagg.mixing.particles import chunks
-from jaxagg.mixing.particles.prior import Points, Prior, classes
+from jaxagg.mixing.particles.prior import Prior, classes
 
 LONGEST_SPAN = 2**14  # In rows. Longer sums of posteriors would lose digits in float32.
 
@@ -39,7 +39,7 @@ def _init(
     errors: Array, y: Array, stages: Stages, prior: Prior, resolution: int, likelihood: Likelihood
 ) -> tuple[_Net, _Progress]:
     theta = l1_lattice(errors.shape[1], resolution).astype(y.dtype).T
-    last, count = classes(Points(jnp.arange(len(theta))[:, None], theta))
+    last, count = classes(theta)
     log_prior = prior.parts[0].at[last, count].get(mode="fill", fill_value=-np.inf)
     features = jnp.column_stack([errors, y])
     coefficients = jnp.vstack([theta, theta.sum(axis=0) - 1])
@@ -93,7 +93,13 @@ def _mean_point(coefficients: Array, total: Array) -> Array:
 
 
 def listed_mixture(
-    errors: Array, y: Array, stages: Stages, prior: Prior, resolution: int, likelihood: Likelihood
+    errors: Array,
+    y: Array,
+    stages: Stages,
+    prior: Prior,
+    resolution: int,
+    likelihood: Likelihood,
+    report: chunks.Report,
 ) -> Array:
     """(candidates,): the mean point of ARM over `l1_lattice(candidates, resolution)`.
 
@@ -101,5 +107,9 @@ def listed_mixture(
     """
     net, progress = _init(errors, y, stages, prior, resolution, likelihood)
     work = _span(net) * _row_work(net)
-    progress = chunks.repeat(_has_rows_left, _mix_span, net, progress, work)
+
+    def watch(progress: _Progress) -> None:
+        report(min(int(progress.position), int(stages.stop)))
+
+    progress = chunks.repeat(_has_rows_left, _mix_span, net, progress, work, watch)
     return _mean_point(net.coefficients, progress.total)

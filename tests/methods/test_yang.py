@@ -29,6 +29,15 @@ def test_two_seeds_agree_within_the_reported_error():
     assert gap / 4 < a.details["monte_carlo_error"] < 2 * gap
 
 
+def test_many_equally_good_candidates_are_sampled_well():
+    """The posterior on supports is then rugged. The shapes are the last test's."""
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=250).astype(library(250, 30)[1].dtype)
+    predictions = y[:, None] + rng.normal(size=(250, 30)).astype(y.dtype)
+    blend = jaxagg.combine(predictions, y, methods.L1Mixture(shuffles=4, particles=4096))
+    assert blend.details["monte_carlo_error"] < 0.03
+
+
 @pytest.mark.parametrize(
     ("winner", "truth"),
     [

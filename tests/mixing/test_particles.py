@@ -1,3 +1,4 @@
+import io
 import math
 import threading
 from concurrent.futures import CancelledError, Future
@@ -5,13 +6,21 @@ from concurrent.futures import CancelledError, Future
 import jax
 import numpy as np
 import pytest
+from scipy import stats
+from scipy.special import softmax
+from tqdm import tqdm
 
 from jaxagg import _host, mixing
 from jaxagg.mixing import lattice_priors
 from jaxagg.mixing.arm import in_order
 from jaxagg.mixing.l1 import as_prior, lattice_mixture, theorem_prior
-from jaxagg.mixing.particles import Rivals, chunks, sample_mixture
+from jaxagg.mixing.likelihood import Likelihood
+from jaxagg.mixing.particles import Rivals, chunks, compiling, moves, sample_mixture
+from jaxagg.mixing.particles.history import History
 from jaxagg.mixing.particles.prior import draw
+from jaxagg.mixing.particles.problem import Problem, as_points
+from jaxagg.mixing.particles.reweighting import Posterior
+from jaxagg.mixing.particles.variance_stage import summarise
 from tests import reference
 from tests.reference import library
 
@@ -46,11 +55,8 @@ def test_direction_priors_are_the_papers(rows, x64):
 
 
 def test_draws_are_uniform_on_the_lattice():
-    prior = jax.tree.map(
-        jax.numpy.asarray, as_prior([lattice_priors.uniform_prior(3, 3, 3)], 3, "f")
-    )
-    index, z = jax.jit(draw, static_argnums=2)(KEY, prior, 63_000)
-    _, counts = np.unique((z * 7**index).sum(axis=0), return_counts=True)
+    prior = as_prior([lattice_priors.uniform_prior(3, 3, 3)], 3, "f")
+    _, counts = np.unique(draw(np.uint32([0]), prior, 63_000), axis=1, return_counts=True)
     assert len(counts) == mixing.lattice_size(3, 3) == 63
     np.testing.assert_allclose(counts, 1000, rtol=0.13)
 
@@ -61,6 +67,37 @@ def test_default_lattice_has_the_papers_size(rows, candidates):
     assert dim == (candidates if candidates < 10 else math.ceil((rows / math.log(rows)) ** 0.5))
     resolution = lattice_priors.paper_resolution(rows, dim)
     assert mixing.lattice_size(dim, resolution) >= (2 * (rows / dim) ** 0.5) ** dim
+
+
+@pytest.mark.parametrize("noise", [0.7, 5])
+def test_moves_from_one_point_reach_the_exact_posterior(noise):
+    """Every swap, birth, death and nudge must have the right odds for the counts to come out."""
+    rng = np.random.default_rng(0)
+    predictions = rng.normal(size=(12, 1)) + 0.7 * rng.normal(size=(12, 4))
+    y = predictions @ [0.3, 0, 0.5, -0.1] + noise * rng.normal(size=12)
+    z = np.round(np.asarray(mixing.l1_lattice(4, 4), float) * 4)
+    log_first = np.asarray(mixing.log_star_prior(4), float)
+    _, _, first, sparse = nested_prior(z, 4, 12, log_first)
+    squares = (predictions @ z.T / 4 - y[:, None]) ** 2
+    variance = squares[:6].mean(axis=0)
+    log_likelihood = -(6 * np.log(variance) + squares[6:].sum(axis=0) / variance) / 2
+    expected = (first + sparse) * softmax(log_likelihood)
+    expected *= 20_000 / expected.sum()
+
+    prior = as_prior(list(lattice_priors.direction_priors(log_first, 12, 4).values()), 4, "f")
+    errors, y = np.float32(predictions - y[:, None]), np.float32(y)
+    problem = Problem(errors, y, in_order(y), prior, Rivals(errors, log_first), Likelihood())
+    mixed = np.c_[errors, y][6:] / 4
+    posterior = Posterior(History(12, 1.0), 6.0, mixed.T @ mixed, None, None)
+    target = moves.Target(problem, summarise(jax.device_get(problem)), posterior)
+    origins = as_points(np.zeros((4, 20_000), "f"), 4)
+    found = moves.move_particles(target, origins, np.uint32([1]), 25.0).points[:-1]
+
+    counts = (np.asarray(found).T @ 9 ** np.arange(4) == (z @ 9 ** np.arange(4))[:, None]).sum(1)
+    assert counts[expected > 0].sum() == 20_000
+    is_common = expected > 10
+    misfit = (counts - expected)[is_common] ** 2 / expected[is_common]
+    assert misfit.sum() < stats.chi2.isf(1e-3, is_common.sum())
 
 
 @pytest.mark.parametrize("support", [None, 2])
@@ -122,10 +159,26 @@ def test_chunks_agree_with_one_traced_program_and_can_be_stopped(listed, x64, mo
     monkeypatch.setattr(chunks, "CHUNK_WORK", 1)
     checks = []
     monkeypatch.setattr(_host, "stop_if_cancelled", lambda: checks.append(None))
-    chunked = lattice_mixture(KEY, *data, 1.0, 32, listed)
+    bar = tqdm(total=1200, file=io.StringIO())
+    chunked = lattice_mixture(KEY, *data, 1.0, 32, listed, report=chunks.report_to(bar))
     np.testing.assert_allclose(np.r_[*chunked], np.r_[*traced], atol=1e-9)
-    # A chunk is now 256 of the 600 mixed rows, or one of a move's 16 steps, every 32 rows.
-    assert len(checks) >= (3 if listed else 16 * 600 / 32)
+    # A chunk is now 256 of the 600 mixed rows, or else 32 of them or one of a move's steps.
+    assert len(checks) >= (3 if listed else 3 * 600 / 32)
+    assert bar.n == bar.total == 1200
+
+
+def test_a_second_attempt_lengthens_the_bar():
+    bar = tqdm(total=10, file=io.StringIO())
+    report = chunks.report_to(bar)
+    for position in (6, 10, 7):
+        report(position)
+    assert (bar.n, bar.total) == (17, 20)
+
+
+def test_a_compiler_option_that_xla_does_not_know_is_dropped(monkeypatch):
+    known = {"xla_backend_optimization_level": 2}
+    monkeypatch.setattr(compiling, "CPU_OPTIONS", known | {"xla_no_such_option": 1})
+    assert compiling.compiler_options.__wrapped__() == known
 
 
 def test_a_cancelled_job_stops_its_sampler(x64, monkeypatch):

@@ -1,7 +1,7 @@
 """Metropolis-Hastings steps that leave ARM's current posterior on the lattice unchanged.
 
 With v(theta) a point's mean squared error in the variance stage, and S(theta) its sum of squared
-errors over the n rows mixed so far, that posterior under Gaussian errors is
+errors over the n rows applied so far, that posterior under Gaussian errors is
 
     log p(theta) = log prior(theta) - (n log v(theta) + S(theta) / v(theta)) / 2 + constant.
 
@@ -16,70 +16,84 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxagg._arrays import Tensor
+from jaxagg._numerics import dot
+from jaxagg.mixing.particles.chances import branch, uniforms
 from jaxagg.mixing.particles.chunks import ELEMENT_WORK, repeat
-from jaxagg.mixing.particles.history import History
-from jaxagg.mixing.particles.prior import Points, classes
-from jaxagg.mixing.particles.problem import Problem, gaussian_log_likelihood, noise_variance
-from jaxagg.mixing.particles.products import Products, Span
-from jaxagg.mixing.particles.proposals import Proposal, draw_chances, proposal_chance, propose
-from jaxagg.mixing.particles.reweighting import row_work
+from jaxagg.mixing.particles.compiling import stored
+from jaxagg.mixing.particles.lanes import entry, look_up, unit
+from jaxagg.mixing.particles.prior import classes
+from jaxagg.mixing.particles.problem import (
+    Problem,
+    VarianceStage,
+    by_island,
+    features,
+    gaussian_log_likelihood,
+    noise_variance,
+)
+from jaxagg.mixing.particles.proposals import ROUGH, Guide, Luck, Place, Proposal, propose
+from jaxagg.mixing.particles.reweighting import Posterior, row_work
+
+FLATTEST = 0.3  # Of the curvature of S, the least that a guide keeps.
+MOST_RISE = 1.0  # Of the mean log posterior, in a move that began in equilibrium.
+WIDE = 64  # A step weighs every candidate. Past this many, a move takes fewer steps.
 
 
 class Particles(NamedTuple):
-    """Lattice points, and their squared errors."""
+    """Lattice points, and what they say of the noise."""
 
-    points: Points
-    squares: Array  # (2, particles): v and S. One array, so that XLA updates both in one pass.
-    density: Array  # (particles,): which of the error densities each one holds to.
+    points: Tensor
+    mean_squares: Tensor  # v
+    density: Tensor  # Which of the error densities each one holds to.
+    are_settled: Tensor  # False if their last move raised the posterior: they were lagging it.
 
 
 class Target(NamedTuple):
     """The posterior that the steps preserve."""
 
     problem: Problem
-    variance_products: Products
-    mixed_products: Products
-    mixed_rows: Array  # n
-    powers: Array  # What n is the sum of, by position in the order of rows.
-    stop: Array  # The position from which those are 0.
+    stage: VarianceStage
+    posterior: Posterior
 
 
-class Plan(NamedTuple):
-    """How to move."""
+class Move(NamedTuple):
+    """What stays fixed while the particles move."""
 
-    key: Array
+    target: Target
+    products: Array  # (2, candidates + 1, candidates + 1): those of v and of S.
+    blend: Array  # (2,): what each of them counts for in the guide.
+    guide: Guide
+    seed: Array
     steps: Array
-    fresh: Array  # `fresh_chances` of the candidates.
-
-
-class _Place(NamedTuple):
-    """All that the prior asks of points."""
-
-    last: Array
-    non_zeros: Array
-    ball: Array  # The least that holds them.
+    log_density: Array  # At the start.
 
 
 class Chain(NamedTuple):
-    """The particles after some steps, and what the next step would otherwise compute again."""
+    """The points after some steps, and what the next step would otherwise compute again."""
 
-    particles: Particles
+    points: Array
+    gradients: Array  # products @ points
+    squares: Array  # (2, particles): v and S.
+    place: Place
     log_density: Array  # (densities, particles)
-    place: _Place
     steps: Array
 
 
-def _log_density(target: Target, place: _Place, points: Points, squares: Array) -> Array:
+def _log_density(
+    target: Target, guide: Guide, place: Place, points: Array, squares: Array
+) -> Array:
     """(densities, particles): the log posterior of each point with each density of errors."""
-    problem = target.problem
-    count = jnp.minimum(place.non_zeros, len(points.z))
-    log_prior = problem.constants.log_prior[place.last, count]
-    log_prior += problem.prior.balls.log_dilutions[place.ball, count]
+    problem, stage, posterior = target
+    balls = problem.prior.balls
+    log_prior = guide.log_prior[place.last, place.count]
+    log_prior += balls.log_dilutions[balls.least_holding(place.norm), place.count]
+    log_prior = jnp.where(place.norm <= balls.limits[-1], log_prior, -jnp.inf)
+    variance = noise_variance(problem, stage, squares[0])
     if problem.likelihood.is_gaussian:
-        variance = noise_variance(problem, squares[0])
-        return log_prior + gaussian_log_likelihood(target.mixed_rows, squares[1], variance)[None]
-    history = History(Span(problem, target.powers, target.stop))
-    return log_prior + history.log_likelihood(points, squares[0])
+        return log_prior + gaussian_log_likelihood(posterior.rows, squares[1], variance)[None]
+    return log_prior + posterior.history.log_likelihood(
+        problem, lambda rows: dot(features(problem, rows), points), variance
+    )
 
 
 def _over_densities(log_density: Array) -> Array:
@@ -88,149 +102,125 @@ def _over_densities(log_density: Array) -> Array:
     return jax.nn.logsumexp(log_density, axis=0)
 
 
-def _change_in_squares(
-    products: Products, points: Points, proposal: Proposal, resolution: Array
-) -> Array:
-    """How a sum of squared errors changes when the blend gains a P_i + b P_j.
+def _tangent(target: Target, squares: Array) -> tuple[Array, Array]:
+    """Near a typical particle, n log v + S / v changes as precision * blend @ (v, S) does.
 
-    With d = a e_i + b e_j, G = `products.errors` and g = `products.y`, the change is
-    2 d'G theta + d'G d + (a + b - 2 (1 - sum(theta))) d'g.
+    Returns that (2,) blend, and for each particle the precision that is typical of its island.
     """
-    candidates = len(products.y)
-    flat = products.errors.ravel()
-
-    def gram(row: Array, column: Array) -> Array:
-        return flat.at[row * candidates + column].get(mode="promise_in_bounds")
-
-    i = proposal.i
-    j = proposal.j
-    a = proposal.delta / resolution
-    b = proposal.along * proposal.delta / resolution
-    pulls = a * gram(i, points.columns) + b * gram(j, points.columns)
-    slope = (points.z * pulls).sum(axis=0) / resolution
-    curvature = a * (a * gram(i, i) + b * gram(i, j)) + b * (a * gram(j, i) + b * gram(j, j))
-    shortfall = 1 - points.z.sum(axis=0) / resolution
-    y_pull = a * products.y[i] + b * products.y[j]
-    return 2 * slope + curvature + (a + b - 2 * shortfall) * y_pull
+    problem, stage, posterior = target
+    variances = noise_variance(problem, stage, squares[0])
+    misfit = jnp.zeros((), squares.dtype)
+    if not problem.likelihood.is_standardised:
+        misfit = posterior.rows - (squares[1] / variances).mean()
+        misfit = jnp.maximum(misfit, (FLATTEST - 1) * posterior.rows)
+    log_variances = by_island(jnp.log(variances))
+    precision = jnp.exp(-log_variances.mean(axis=1))
+    return jnp.stack([misfit, 1]), jnp.repeat(precision, log_variances.shape[1])
 
 
-class _Destination(NamedTuple):
-    """The point that a proposal leads to."""
-
-    rest: Array  # (slots, particles): z without coordinates i and j.
-    has_i: Array
-    has_j: Array
-    last: Array
-    non_zeros: Array
-    norm: Array
+def _pair(first: Array, second: Array) -> Array:
+    """`jnp.stack` of two matrices, which on a CPU takes several times as long."""
+    return jnp.where(jnp.arange(2)[:, None, None] == 0, first, second)
 
 
-def _destination(points: Points, proposal: Proposal) -> _Destination:
-    is_changed = (points.columns == proposal.i) | (points.columns == proposal.j)
-    rest = jnp.where(is_changed, 0, points.z)
-    has_i = proposal.new_i != 0
-    has_j = (proposal.new_j != 0) & (proposal.i != proposal.j)
-    last, count = classes(Points(points.columns, rest))
-    last_changed = jnp.maximum((proposal.i + 1) * has_i, (proposal.j + 1) * has_j)
-    norm = jnp.abs(rest).sum(axis=0) + jnp.abs(proposal.new_i) + jnp.abs(proposal.new_j) * has_j
-    return _Destination(
-        rest, has_i, has_j, jnp.maximum(last, last_changed), count + has_i + has_j, norm
-    )
-
-
-def _go(
-    points: Points, proposal: Proposal, destination: _Destination, accept: Array | bool
-) -> Points:
-    """The accepted points. Coordinate i takes the first free slot, and j the last."""
-    slots = len(points.z)
-    slot = jnp.arange(slots, dtype=jnp.int32)[:, None]
-    is_free = destination.rest == 0
-    to_i = accept & destination.has_i & (slot == jnp.where(is_free, slot, slots).min(axis=0))
-    to_j = accept & destination.has_j & (slot == jnp.where(is_free, slot, -1).max(axis=0))
-    z = jnp.where(accept, destination.rest, points.z)
-    return Points(
-        columns=jnp.where(to_i, proposal.i, jnp.where(to_j, proposal.j, points.columns)),
-        z=jnp.where(to_i, proposal.new_i, jnp.where(to_j, proposal.new_j, z)),
-    )
+def planned_steps(effort: Tensor, non_zeros: Tensor, candidates: int) -> Tensor:
+    """How long a move is: about `effort` steps for each non-zero of a typical point."""
+    return effort * (non_zeros + 6) * min(WIDE / candidates, 1) ** 0.5
 
 
 @partial(jax.jit, inline=True)
-def init(target: Target, particles: Particles) -> Chain:
-    """A chain that starts at these particles."""
-    points = particles.points
-    ball = target.problem.prior.balls.least_holding(jnp.abs(points.z).sum(axis=0))
-    place = _Place(*classes(points), ball)
-    log_density = _log_density(target, place, points, particles.squares)
-    return Chain(particles, log_density, place, steps=jnp.int32(0))
+def init(target: Target, points: Array, seed: Array, effort: Array) -> tuple[Move, Chain]:
+    """A move, and a chain that starts at these points."""
+    prior = target.problem.prior
+    both = target.stage.products, target.posterior.products
+    gradients = _pair(*(dot(products, points) for products in both))
+    squares = (gradients * points).sum(axis=1)
+    place = Place(*classes(points[:-1]), jnp.abs(points[:-1]).sum(axis=0))
+
+    blend, precision = _tangent(target, squares)
+    log_prior = jnp.logaddexp.reduce(prior.parts, axis=0)
+    most = jnp.isfinite(log_prior[0]).sum(dtype=jnp.int32) - 1
+    matrix = blend[0] * both[0] + blend[1] * both[1]
+    guide = Guide(matrix.astype(ROUGH), precision.astype(ROUGH), prior, log_prior, most)
+    steps = planned_steps(effort, place.count.mean(dtype=points.dtype), len(points) - 1)
+    log_density = _log_density(target, guide, place, points, squares)
+    move = Move(target, _pair(*both), blend, guide, seed, steps, log_density)
+    return move, Chain(points, gradients, squares, place, log_density, steps=jnp.int32(0))
 
 
-def step(data: tuple[Target, Plan], chain: Chain) -> Chain:
+def _shift(points: Array, entries: Array, amounts: Array) -> Array:
+    for index, amount in zip(entries, amounts, strict=True):
+        points += amount * unit(index, len(points))
+    return points
+
+
+@stored
+def _luck(seed: Array, points: Array) -> Array:
+    return uniforms(seed, (len(Luck._fields), points.shape[1]))
+
+
+@stored
+def _judge(move: Move, chain: Chain, proposal: Proposal) -> tuple[Array, Array]:
+    """The `squares` and `log_density` of the proposed points."""
+    entries, amounts, place, _ = proposal
+    pairs = entries[:, None] * len(chain.points) + entries
+    bend = (amounts * look_up(move.products.reshape(2, -1), pairs)).sum(axis=2)
+    squares = chain.squares + (amounts * (2 * entry(chain.gradients, entries) + bend)).sum(axis=1)
+    points = _shift(chain.points, entries, amounts)
+    return squares, _log_density(move.target, move.guide, place, points, squares)
+
+
+@stored
+def _is_accepted(luck: Luck, before: Array, after: Array, log_ratio: Array) -> Array:
+    return jnp.log(luck.acceptance) < _over_densities(after) - _over_densities(before) + log_ratio
+
+
+def step(move: Move, chain: Chain) -> Chain:
     """One Metropolis-Hastings step of every particle."""
-    target, plan = data
-    points, squares, density = chain.particles
-    candidates = len(plan.fresh)
-    resolution = target.problem.prior.resolution
-    balls = target.problem.prior.balls
-    limits = balls.limits
-    here = chain.place
-    chances = draw_chances(jax.random.fold_in(plan.key, chain.steps), points, candidates)
-    proposal = propose(chances, points, here.non_zeros, candidates, limits[here.ball])
+    seed = branch(move.seed, chain.steps)
+    luck = Luck(*_luck(branch(seed, 0), chain.points))
+    gradient = move.blend[0] * chain.gradients[0] + move.blend[1] * chain.gradients[1]
+    proposal = propose(seed, luck, move.guide, chain.points, gradient, chain.place)
+    squares, log_density = _judge(move, chain, proposal)
+    accept = _is_accepted(luck, chain.log_density, log_density, proposal.log_ratio)
 
-    destination = _destination(points, proposal)
-    changes = [
-        _change_in_squares(products, points, proposal, resolution)
-        for products in (target.variance_products, target.mixed_products)
-    ]
-    new_squares = squares + jnp.stack(changes)
-    ball = balls.least_holding(destination.norm)
-    there = _Place(destination.last, destination.non_zeros, ball)
-    proposed = _go(points, proposal, destination, accept=True)
-    log_density = _log_density(target, there, proposed, new_squares)
-
-    forth = proposal_chance(proposal, here.non_zeros, plan.fresh, limits[here.ball])
-    back = proposal_chance(proposal.reversed(), there.non_zeros, plan.fresh, limits[there.ball])
-    odds = jnp.exp(_over_densities(log_density) - _over_densities(chain.log_density))
-    is_on_lattice = (destination.norm <= limits[-1]) & (there.non_zeros <= len(points.z))
-    is_lucky = chances.fine[3] * forth < back * odds
-    accept = is_on_lattice & (proposal.delta != 0) & is_lucky
+    amounts = jnp.where(accept, proposal.amounts, 0)
+    gradients = chain.gradients + amounts[-1] * move.products[..., -1:]
+    for column, amount in zip(proposal.entries[:-1], amounts[:-1], strict=True):
+        gradients += amount * look_up(move.products, column)
     return Chain(
-        particles=Particles(
-            points=_go(points, proposal, destination, accept),
-            squares=jnp.where(accept, new_squares, squares),
-            density=density,
-        ),
+        points=_shift(chain.points, proposal.entries, amounts),
+        gradients=gradients,
+        squares=jnp.where(accept, squares, chain.squares),
+        place=jax.tree.map(partial(jnp.where, accept), proposal.place, chain.place),
         log_density=jnp.where(accept, log_density, chain.log_density),
-        place=jax.tree.map(partial(jnp.where, accept), there, here),
         steps=chain.steps + 1,
     )
 
 
 @partial(jax.jit, inline=True)
-def _redraw_densities(plan: Plan, chain: Chain) -> Particles:
-    """The particles, each with a density drawn from its posterior given the point."""
-    key = jax.random.fold_in(plan.key, chain.steps)
-    density = jax.random.categorical(key, chain.log_density, axis=0)
-    return chain.particles._replace(density=density.astype(jnp.int32))
+def _as_particles(move: Move, chain: Chain) -> Particles:
+    """The points, each with a density drawn from its posterior given the point."""
+    uniform = uniforms(branch(move.seed, chain.steps), chain.log_density.shape)
+    density = jnp.argmax(chain.log_density - jnp.log(-jnp.log(uniform)), axis=0)
+    rise = (_over_densities(chain.log_density) - _over_densities(move.log_density)).mean()
+    return Particles(chain.points, chain.squares[0], density.astype(jnp.int32), rise < MOST_RISE)
 
 
-def _has_steps_left(data: tuple[Target, Plan], chain: Chain) -> Array:
-    _, plan = data
-    return chain.steps < plan.steps
+def _has_steps_left(move: Move, chain: Chain) -> Array:
+    return chain.steps < move.steps
 
 
-def step_work(problem: Problem, points: Points) -> int:
-    """What one step costs. A proposal takes about as long as eight slots do."""
-    slots, particles = points.z.shape
-    work = particles * (slots + 8) * ELEMENT_WORK
+def step_work(problem: Problem, particles: int) -> int:
+    """What one step costs."""
+    work = particles * (problem.errors.shape[1] + 8) * ELEMENT_WORK
     if problem.likelihood.is_gaussian:
         return work
     return work + len(problem.y) * row_work(problem, particles)
 
 
-def move(target: Target, plan: Plan, particles: Particles) -> Particles:
-    """The particles after all the planned steps."""
-    work = step_work(target.problem, particles.points)
-    chain = repeat(_has_steps_left, step, (target, plan), init(target, particles), work)
-    if len(chain.log_density) == 1:
-        return chain.particles
-    return _redraw_densities(plan, chain)
+def move_particles(target: Target, points: Array, seed: Array, effort: Array) -> Particles:
+    """The particles after all the steps of one move."""
+    move, chain = init(target, points, seed, effort)
+    work = step_work(target.problem, points.shape[1])
+    return _as_particles(move, repeat(_has_steps_left, step, move, chain, work))

@@ -8,135 +8,154 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxagg._numerics import dot
+from jaxagg._arrays import Tensor
+from jaxagg._numerics import contract, dot
 from jaxagg.mixing.particles.chunks import ELEMENT_WORK, repeat
-from jaxagg.mixing.particles.problem import Problem, blend_errors, by_island, log_likelihoods
-from jaxagg.mixing.particles.resampling import evenness
+from jaxagg.mixing.particles.history import History
+from jaxagg.mixing.particles.problem import (
+    Problem,
+    VarianceStage,
+    by_island,
+    features,
+    log_likelihoods,
+    noise_variance,
+    rows_from,
+)
 
-BLOCK = 16  # Rows per step.
+BLOCK = 32  # Rows per step.
 EVENNESS = 0.5  # Particles move before their effective number falls below this share.
+# The powers of one row that are tried, as the range of the log weights that each would add.
+LADDER = np.r_[0, 0.3 * 1.5 ** np.arange(15)]
 
 
 class Posterior(NamedTuple):
     """ARM's posterior after the rows so far. Both sets of weights share one unknown factor."""
 
-    position: Array  # Of the next row, in the order of rows.
-    left: Array  # The share of that row's likelihood that is still to be applied.
-    unburned: Array  # Likewise, of the variance stage's likelihood.
-    log_weights: Array  # (islands, particles of an island)
-    rival_log_weights: Array  # (densities * rivals,)
+    history: History
+    rows: Tensor  # The sum of the rows' powers.
+    products: Tensor  # Of the rows' `features`, summed with those powers.
+    log_weights: Tensor  # (islands, particles of an island)
+    rival_log_weights: Tensor  # (densities * rivals,)
 
 
 class Sweep(NamedTuple):
     """The posterior, and what has been gathered since the particles last moved."""
 
     posterior: Posterior
-    powers: Array  # By position: the power of each row's likelihood that was applied.
-    squares: Array  # (particles,): squared errors, summed with those powers over all sweeps.
     credit: Array  # (islands, particles of an island): posterior probabilities, summed over rows.
     rival_credit: Array  # (islands, densities * rivals), likewise.
-    is_uneven: Array
+    must_move: Array
 
 
 class Course(NamedTuple):
     """What stays fixed during a sweep."""
 
-    coefficients: Array  # The particles' `error_coefficients`.
-    mean_squares: Array  # (particles,), in the variance stage.
+    problem: Problem
+    stage: VarianceStage
+    points: Array
+    variance: Array  # (particles,)
     density: Array  # (particles,): which of the densities each one holds to.
-    rival_mean_squares: Array  # (rivals,)
+    burn_in: Array  # (particles,): the log likelihood of the whole variance stage.
     until: Array  # The position at which the sweep ends even if the weights are even.
+    may_advance: Array  # Otherwise the particles move again first.
     may_stop_early: Array
 
 
-def bearable_fraction(log_weights: Array, log_likelihood: Array) -> Array:
-    """The largest of a ladder of powers of the likelihood that leaves the weights even."""
-    rungs = jnp.arange(1, BLOCK + 1, dtype=log_weights.dtype)
-    fractions = jnp.exp2(-(rungs**1.25))
-    tempered = log_weights + fractions[:, None, None] * log_likelihood
-    return jnp.where(evenness(tempered) >= EVENNESS, fractions, 0).max()
+def _stops(first_terms: Array, most: Array) -> Array:
+    """(stops, rows): the share of each row that is in, at each place where a block may stop.
 
-
-def _credits(logits: Array, rival_logits: Array, weight: Array) -> tuple[Array, Array]:
-    """Step 5 of ARM: the posteriors of particles and of rivals, summed over weighted rows.
-
-    Each island stands for the whole lattice, and is weighed against the rivals by itself.
+    These are the `LADDER` of fractions of the first row, up to `most`, and then whole rows.
     """
-    lattice_evidence = jax.nn.logsumexp(logits, axis=2)
-    rival_evidence = jax.nn.logsumexp(rival_logits, axis=1, keepdims=True)
-    evidence = jnp.logaddexp(lattice_evidence, rival_evidence)[..., None]
-    weight = weight[:, None, None]
-    credit = (weight * jnp.exp(logits - evidence)).sum(axis=0)
-    rival_credit = (weight * jnp.exp(rival_logits[:, None] - evidence)).sum(axis=0)
-    return credit, rival_credit
+    dtype = first_terms.dtype
+    ladder = LADDER.astype(dtype)
+    fractions = jnp.minimum(ladder / jnp.maximum(jnp.ptp(first_terms), ladder[1]), most)
+    of_first_row = fractions[:, None] * np.eye(1, BLOCK, dtype=dtype)
+    return jnp.vstack([of_first_row, np.tri(BLOCK, dtype=dtype)])
 
 
-def _apply_block(data: tuple[Problem, Course], sweep: Sweep) -> Sweep:
-    """Applies the leading rows of a block that keep the weights even, and part of the next."""
-    problem, course = data
+def _apply_block(course: Course, sweep: Sweep) -> Sweep:
+    """Applies as much of a block of rows as keeps the weights even."""
+    problem = course.problem
     stages = problem.stages
     posterior = sweep.posterior
+    position, left = posterior.history
     place = jnp.arange(BLOCK)
-    positions = posterior.position + place
-    rows = stages.order[jnp.minimum(positions, stages.stop - 1)]
-    weight = jnp.where(positions < stages.stop, stages.weight[rows], 0)
-    power = weight.at[0].mul(posterior.left)
+    rows, weight = rows_from(stages, position, stages.stop, BLOCK)
+    is_burn_in = position + place < problem.likelihood.first_mixed(stages)
+    weight = jnp.where(is_burn_in, 0, weight)
+    unapplied = jnp.where(place == 0, left, 1)
 
-    # The log weights after each row of the block, if all were applied whole.
-    errors = blend_errors(problem, rows, course.coefficients)
+    block = features(problem, rows)
+    errors = dot(block, course.points)
     terms = lax.select_n(
         jnp.broadcast_to(course.density, errors.shape),
-        *log_likelihoods(problem, errors, course.mean_squares),
+        *log_likelihoods(problem.likelihood, errors, course.variance),
     )
-    rival_errors = problem.rivals.errors[rows]
-    rival_terms = jnp.hstack(log_likelihoods(problem, rival_errors, course.rival_mean_squares))
-    running_sum = jnp.tri(BLOCK, dtype=power.dtype) * power
-    logits = posterior.log_weights + by_island(dot(running_sum, terms))
-    rival_logits = posterior.rival_log_weights + dot(running_sum, rival_terms)
+    terms = jnp.where(is_burn_in[:, None], course.burn_in, weight[:, None] * terms)
+    rival_variance = noise_variance(problem, course.stage, course.stage.rival_mean_squares)
+    rival_terms = log_likelihoods(problem.likelihood, problem.rivals.errors[rows], rival_variance)
 
-    is_bearable = (evenness(logits) >= EVENNESS) | ~course.may_stop_early
-    whole_rows = jnp.cumprod(is_bearable).sum()
-    is_uneven = whole_rows < BLOCK
-    last = jnp.minimum(whole_rows, BLOCK - 1)
-    before_last = jnp.where(last > 0, logits[last - 1], posterior.log_weights)
-    last_term = by_island(power[last] * terms[last])
-    fraction = jnp.where(is_uneven, bearable_fraction(before_last, last_term), 1)
-    applied = power * jnp.where(place == last, fraction, place < last)
-    left_of_last = (1 - fraction) * jnp.where(last == 0, posterior.left, 1)
+    # A burn-in at most doubles between moves. Even weights may only mean that all are far off.
+    most = jnp.where(is_burn_in[0], (posterior.rows + 1) / (left * course.stage.rows), 1)
+    shares = _stops(left * terms[0], jnp.minimum(most, 1)) * unapplied
+    logits = posterior.log_weights + by_island(dot(shares, terms))
+    rival_logits = posterior.rival_log_weights + dot(shares * weight, jnp.hstack(rival_terms))
+    tops = logits.max(axis=2, keepdims=True)
+    odds = jnp.exp(logits - tops)
+    totals = odds.sum(axis=2, keepdims=True)
+    evenness = (totals**2 / (odds**2).sum(axis=2, keepdims=True)).mean(axis=(1, 2)) / odds.shape[2]
 
-    log_weights = before_last + fraction * last_term
-    level = log_weights.max()
-    credit, rival_credit = _credits(logits, rival_logits, weight * (place < whole_rows))
+    stops = jnp.arange(len(shares), dtype=jnp.int32)
+    most_rows = jnp.where(most < 1, 0, course.until - position)
+    is_bearable = (evenness >= EVENNESS) & (stops < len(LADDER) + most_rows) & course.may_advance
+    is_bearable |= (stops == 0) | ~course.may_stop_early
+    stop = jnp.where(is_bearable, len(stops), stops).min() - 1
+    whole_rows = jnp.maximum(stop + 1 - len(LADDER), 0)
+    applied = shares[stop]
+    burned = applied[0] * is_burn_in[0] * course.stage.rows
+    products = contract(block * (applied * weight)[:, None], block, 0, 0)
+    level = tops[stop].max()
+
+    # Step 5 of ARM. Each island stands for the whole lattice, and faces the rivals by itself.
+    credited = jnp.where(stops <= stop, jnp.pad(weight, (len(LADDER), 0)), 0)[:, None, None]
+    rival_evidence = jax.nn.logsumexp(rival_logits, axis=1)[:, None, None]
+    evidence = jnp.logaddexp(tops + jnp.log(totals), rival_evidence)
+    credit = (credited * jnp.exp(tops - evidence) * odds).sum(axis=0)
+    rival_credit = (credited * jnp.exp(rival_logits[:, None] - evidence)).sum(axis=0)
     return Sweep(
-        posterior=posterior._replace(
-            position=posterior.position + whole_rows.astype(jnp.int32),
-            left=jnp.where(is_uneven, left_of_last, 1),
-            log_weights=log_weights - level,
-            rival_log_weights=posterior.rival_log_weights + dot(applied, rival_terms) - level,
+        posterior=Posterior(
+            history=History(position + whole_rows, jnp.where(whole_rows > 0, 1, left - applied[0])),
+            rows=posterior.rows + dot(applied, weight) + burned,
+            products=posterior.products + products + burned * course.stage.products,
+            log_weights=logits[stop] - level,
+            rival_log_weights=rival_logits[stop] - level,
         ),
-        powers=sweep.powers.at[positions].add(applied, mode="drop"),
-        squares=sweep.squares + dot(applied, errors**2),
         credit=sweep.credit + credit,
         rival_credit=sweep.rival_credit + rival_credit,
-        is_uneven=is_uneven,
+        must_move=whole_rows < BLOCK,
     )
 
 
-def _goes_on(data: tuple[Problem, Course], sweep: Sweep) -> Array:
-    _, course = data
-    return ~sweep.is_uneven & (sweep.posterior.position < course.until)
+def _goes_on(course: Course, sweep: Sweep) -> Array:
+    return ~sweep.must_move & (sweep.posterior.history.position < course.until)
 
 
 def row_work(problem: Problem, particles: int) -> int:
-    """What applying one row costs."""
+    """What scoring one row costs."""
     candidates = problem.errors.shape[1]
     terms = (particles + len(problem.rivals.log_prior)) * len(problem.likelihood.densities)
     return particles * candidates + terms * ELEMENT_WORK
 
 
-def reweight(problem: Problem, course: Course, sweep: Sweep) -> Sweep:
+def block_work(problem: Problem, particles: int) -> int:
+    """What applying one block costs."""
+    return BLOCK * (row_work(problem, particles) + 2 * problem.errors.shape[1] ** 2)
+
+
+def reweight(course: Course, sweep: Sweep) -> Sweep:
     """Applies rows until the weights are uneven, or the course ends."""
-    work = BLOCK * row_work(problem, len(course.mean_squares))
-    return repeat(_goes_on, _apply_block, (problem, course), sweep, work)
+    work = block_work(course.problem, len(course.variance))
+    return repeat(_goes_on, _apply_block, course, sweep, work)
