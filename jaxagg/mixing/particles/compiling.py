@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 from jax.experimental.xla_metadata import set_xla_metadata
@@ -11,7 +11,7 @@ from jaxagg._arrays import Tensor, namespace
 from jaxagg._numerics import dot
 
 # Together these compile a step in under half the time, and it runs as fast.
-CPU_OPTIONS: dict[str, str | int] = {
+CPU_OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 2,
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_cpu_use_fusion_emitters": False,
@@ -22,7 +22,7 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 
-def _are_known(options: dict[str, str | int]) -> bool:
+def _are_known(options: dict[str, Any]) -> bool:
     try:
         jax.jit(lambda: None).lower().compile(options)
     except jax.errors.JaxRuntimeError:
@@ -31,7 +31,7 @@ def _are_known(options: dict[str, str | int]) -> bool:
 
 
 @cache
-def compiler_options() -> dict[str, str | int]:
+def compiler_options() -> dict[str, Any]:
     """On a CPU, those of `CPU_OPTIONS` that this version of XLA knows."""
     if jax.default_backend() != "cpu":
         return {}

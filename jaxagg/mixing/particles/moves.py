@@ -85,8 +85,8 @@ def _log_density(
     """(densities, particles): the log posterior of each point with each density of errors."""
     problem, stage, posterior = target
     balls = problem.prior.balls
-    log_prior = guide.log_prior[place.last, place.count]
-    log_prior += balls.log_dilutions[balls.least_holding(place.norm), place.count]
+    log_prior = guide.log_prior[place.last, place.non_zeros]
+    log_prior += balls.log_dilutions[balls.least_holding(place.norm), place.non_zeros]
     log_prior = jnp.where(place.norm <= balls.limits[-1], log_prior, -jnp.inf)
     variance = noise_variance(problem, stage, squares[0])
     if problem.likelihood.is_gaussian:
@@ -142,7 +142,7 @@ def init(target: Target, points: Array, seed: Array, effort: Array) -> tuple[Mov
     most = jnp.isfinite(log_prior[0]).sum(dtype=jnp.int32) - 1
     matrix = blend[0] * both[0] + blend[1] * both[1]
     guide = Guide(matrix.astype(ROUGH), precision.astype(ROUGH), prior, log_prior, most)
-    steps = planned_steps(effort, place.count.mean(dtype=points.dtype), len(points) - 1)
+    steps = planned_steps(effort, place.non_zeros.mean(dtype=points.dtype), len(points) - 1)
     log_density = _log_density(target, guide, place, points, squares)
     move = Move(target, _pair(*both), blend, guide, seed, steps, log_density)
     return move, Chain(points, gradients, squares, place, log_density, steps=jnp.int32(0))

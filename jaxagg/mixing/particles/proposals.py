@@ -48,7 +48,7 @@ class Place(NamedTuple):
     """All that the prior asks of points."""
 
     last: Array
-    count: Array
+    non_zeros: Array
     norm: Array
 
 
@@ -83,7 +83,7 @@ class _Base(NamedTuple):
     anchor: Array
     along: Array  # -1, 0 or 1.
     anchored: Array  # The anchor's value in the base.
-    count: Array
+    non_zeros: Array
     norm: Array
 
     def times_rest(self, at_anchor: Array, at_last: Array) -> Array:
@@ -97,7 +97,7 @@ def _tickets(seed: Array, z: Array) -> Array:
     """A random order of each point's non-zeros, and its reverse. The low bits are the column."""
     width = len(z).bit_length()
     column = jnp.arange(len(z), dtype=jnp.int32)[:, None]
-    both_ways = bits(seed, z.shape) ^ np.uint32([0, 2**32 - 1])[:, None, None]
+    both_ways = bits(seed, z.shape) ^ np.array([0, 2**32 - 1], np.uint32)[:, None, None]
     tickets = (both_ways >> (width + 1)).astype(jnp.int32) << width | column
     return jnp.where(z != 0, tickets, 0)
 
@@ -110,9 +110,9 @@ def _two_non_zeros(seed: Array, z: Array) -> Array:
 
 @stored
 def _take_out(guide: Guide, luck: Luck, points: Array, here: Place, picks: Array) -> _Base:
-    is_nudge = (luck.kind < NUDGES) & (here.count > 0)
-    is_birth = (luck.birth < guide.birth_chance(here.count)) & ~is_nudge
-    count = here.count - ~is_birth
+    is_nudge = (luck.kind < NUDGES) & (here.non_zeros > 0)
+    is_birth = (luck.birth < guide.birth_chance(here.non_zeros)) & ~is_nudge
+    count = here.non_zeros - ~is_birth
     along = jnp.where(luck.along < OPPOSED, -1, luck.along < OPPOSED + ALIGNED) * (count > 0)
     along = along.astype(points.dtype)
     picked, held = entry(points, picks)
@@ -149,7 +149,7 @@ class _Terms(NamedTuple):
 def _terms(guide: Guide, base: _Base, is_kept: Array, on_base: Array, on_rest: Array) -> _Terms:
     resolution = guide.prior.resolution
     limits = guide.prior.balls.limits
-    count = base.count
+    count = base.non_zeros
     movers = 1 + jnp.abs(base.along)
     share = -base.along * base.anchored
     leeway = Leeway(
@@ -187,7 +187,7 @@ def _log_priors(guide: Guide, base: _Base, terms: _Terms, is_kept: Array) -> Arr
     """(candidates + 1, particles): of each column, and of none."""
     size = len(is_kept)
     # A prior falls with the last position, so the lesser of two is that of the later.
-    as_last = look_up(jnp.roll(guide.log_prior, -1, axis=0).astype(ROUGH), base.count + 1)
+    as_last = look_up(jnp.roll(guide.log_prior, -1, axis=0).astype(ROUGH), base.non_zeros + 1)
     of_columns = jnp.where(is_kept, -jnp.inf, jnp.minimum(as_last, terms.log_prior))
     return jnp.where(unit(size - 1, size), terms.log_none, of_columns)
 
@@ -238,14 +238,14 @@ def _put_in(
     back, forth = log_chances + entry(log_weights, columns)
     log_ratio = jnp.where(base.is_nudge, 0, back - forth)
     anchored = base.anchored + base.along * new
-    can_return = ((anchored != 0) | (base.count == 0)) & ((new != 0) == is_added)
+    can_return = ((anchored != 0) | (base.non_zeros == 0)) & ((new != 0) == is_added)
     gain = new - base.old
     return Proposal(
         entries=jnp.stack([out, into, base.anchor, jnp.full_like(out, none)]),
         amounts=jnp.stack([-base.old, new, base.along * gain, (1 + base.along) * gain]),
         place=Place(
             last=jnp.maximum(terms.last, (into + 1) * is_added),
-            count=base.count + is_added,
+            non_zeros=base.non_zeros + is_added,
             norm=base.norm - jnp.abs(base.anchored) + jnp.abs(anchored) + jnp.abs(new),
         ),
         log_ratio=jnp.where(can_return, log_ratio, -jnp.inf),
