@@ -44,13 +44,16 @@ def _first_process() -> int:
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """The context of all eager work, in which `widest()` is available. Not for use under `jit`."""
+    """The context of all eager work, in which `widest()` is available.
+
+    Inside a caller's `jit` the work is done at once, so it must not touch a tracer.
+    """
     if _first_process() != os.getpid():
         raise RuntimeError(
             "This process was forked after JAX had started its threads, so JAX would hang here. "
             'Start workers with multiprocessing.get_context("spawn"), or use joblib.'
         )
-    with jax.enable_x64(widest() == np.float64), standard_promotion():
+    with jax.core.eval_context(), jax.enable_x64(widest() == np.float64), standard_promotion():
         yield
 
 

@@ -121,7 +121,7 @@ def test_a_leaked_column_wins_with_a_warning(method):
         blend = jaxagg.combine(FRAME[["a", "b"]].assign(leak=Y), Y, method)
     assert caught[0].filename == __file__
     assert weights_of(blend, np.c_[A, B, Y])[2] == pytest.approx(
-        1 / 3 if method == "mean" else 1, abs=0.02
+        1 / 3 if "mean" in method else 1, abs=0.02
     )
 
 

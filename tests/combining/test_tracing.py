@@ -203,3 +203,8 @@ def test_dlpack_input_keeps_its_precision():
     np.testing.assert_allclose(
         blend.predict(Foreign(P)), jaxagg.combine(P, Y, "convex").predict(P), atol=1e-5
     )
+
+
+def test_concrete_data_is_fitted_at_once_inside_jit():
+    predicted = jax.jit(lambda new: jaxagg.combine(P, Y, "convex").predict(new))(P)
+    np.testing.assert_allclose(predicted, jaxagg.combine(P, Y, "convex").predict(P), atol=1e-5)
