@@ -5,7 +5,15 @@ import pytest
 
 import jaxagg
 from jaxagg import risk
-from jaxagg.mixing.additive import BASES, basis_functions
+from jaxagg.mixing.additive import (
+    BASES,
+    Moments,
+    basis_functions,
+    list_families,
+    smoothest_functions,
+)
+from jaxagg.mixing.additive.lasso import Lasso
+from jaxagg.mixing.additive.series import Nested
 from jaxagg.mixing.lengths import lengthening_path
 
 
@@ -14,6 +22,55 @@ def test_bases_are_orthonormal_with_mean_zero(basis, x64):
     values = np.asarray(basis_functions((np.arange(4096) + 0.5) / 4096, basis, 9))
     np.testing.assert_allclose(values.T @ values / 4096, np.eye(9), atol=1e-3)
     np.testing.assert_allclose(values.mean(axis=0), 0, atol=1e-4)
+
+
+def test_the_smoothest_functions_are_a_line_and_then_the_modes_of_a_free_beam():
+    x = (np.arange(1000) + 0.5) / 1000
+    values = smoothest_functions(x, np.full(1000, 1e-3), 9)
+    np.testing.assert_allclose(values.T @ values / 1000, np.eye(9), atol=1e-6)
+    np.testing.assert_allclose(values[:, 0], 12**0.5 * (x - 0.5), atol=1e-5)
+    k = 4.73004  # The least root of cos k cosh k = 1.
+    mode = np.cos(k * (x - 0.5)) / np.cos(k / 2) + np.cosh(k * (x - 0.5)) / np.cosh(k / 2)
+    assert abs(np.corrcoef(mode, values[:, 1])[0, 1]) > 0.9999
+
+
+def random_moments(columns):
+    rng = np.random.default_rng(0)
+    design = np.c_[np.ones(400), rng.normal(size=(400, columns))]
+    y = design[:, 1] - design[:, 3] / 2 + rng.normal(size=400)
+    return design, y, Moments(design.T @ design, design.T @ y, y @ y)
+
+
+def test_nested_fits_are_least_squares():
+    design, y, moments = random_moments(120)
+    counts = (1, 50, 120)
+    for count, found in zip(counts, Nested(counts)(moments).coefficients, strict=True):
+        expected = np.linalg.lstsq(design[:, : count + 1], y)[0]
+        np.testing.assert_allclose(found, np.pad(expected, (0, 120 - count)), atol=1e-3)
+        assert moments.mean_squares(found) == pytest.approx(np.mean((design @ found - y) ** 2))
+
+
+def test_the_lasso_meets_its_conditions_of_optimality():
+    design, y, moments = random_moments(20)
+    (found,) = Lasso((0.5,))(moments).coefficients
+    slopes = design.T @ (y - design @ found) / (0.5 * np.linalg.norm(y))
+    assert 2 < np.count_nonzero(found) < 20
+    assert np.abs(slopes).max() < 1.01
+    np.testing.assert_allclose(slopes[found != 0], np.sign(found[found != 0]), atol=0.01)
+
+
+def test_every_family_is_the_same_under_jit(x64):
+    def candidates(moments):
+        last_of_each = {one.aggregate: one for one in list_families(moments, 3, 400, 6)}
+        return [
+            (one.estimator(moments.of_columns(one.columns)).coefficients, one.log_prior)
+            for one in last_of_each.values()
+        ]
+
+    *_, moments = random_moments(6)
+    leaves = map(jax.tree.leaves, (jax.jit(candidates)(moments), candidates(moments)))
+    for traced, eager in zip(*leaves, strict=True):
+        np.testing.assert_allclose(traced, eager, atol=1e-2)
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +134,15 @@ def test_the_path_passes_through_the_best_lengths_for_any_penalty():
     costs = np.r_[0, np.arange(1, 5) + np.log(3)]
     for penalty in np.geomspace(1e-3, 3, 30):
         assert (gains - penalty * costs).argmax(axis=1).tolist() in visited
+
+
+def test_a_line_in_skewed_features_costs_few_parameters():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(0, 0.5, (3000, 2))  # More distinct values than knots.
+    f = X @ [2, -1]
+    fit = jaxagg.fit_additive(X, f + 0.01 * rng.normal(size=3000), shuffles=7)
+    assert 3000 * np.mean((fit.predict(X) - f) ** 2) < 15 * 0.01**2
+    assert len(fit.knots[0][0]) < 3000
 
 
 def test_constant_target(example):

@@ -32,7 +32,9 @@ def _best_feature(selection: _Selection) -> Array:
     return jnp.where(added > 0, run_gains / costs, -1).max(axis=1).argmax()
 
 
-def lengthening_path(gram: Array, cross: Array, features: int, steps: int, ridge: float) -> Array:
+def lengthening_path(
+    gram: Array, cross: Array, features: int, steps: int, ridge: float, wanted: int | None = None
+) -> Array:
     """(steps,): basis functions, from 0, in the order that forward selection adds them.
 
     Each step gives one feature its next term, so every start of the path is a length for each
@@ -44,6 +46,7 @@ def lengthening_path(gram: Array, cross: Array, features: int, steps: int, ridge
         features: how many there are.
         steps: at most the number of basis functions.
         ridge: what is added to the diagonal of `gram`.
+        wanted: how many steps to take, if not all. The rest are 0. It may be traced.
     """
     terms = (len(cross) - 1) // features
 
@@ -56,11 +59,13 @@ def lengthening_path(gram: Array, cross: Array, features: int, steps: int, ridge
             norms=jnp.maximum(selection.norms - row**2, ridge),
         )
 
-    def lengthen(selection: _Selection, step: Array) -> tuple[_Selection, Array]:
+    def lengthen(step: Array, state: tuple[_Selection, Array]) -> tuple[_Selection, Array]:
+        selection, path = state
         feature = _best_feature(selection)
         function = feature * terms + selection.lengths[feature]
-        selection = choose(selection, step, function + 1)
-        return selection._replace(lengths=selection.lengths.at[feature].add(1)), function
+        selection = choose(selection, step + 1, function + 1)
+        lengths = selection.lengths.at[feature].add(1)
+        return selection._replace(lengths=lengths), path.at[step].set(function)
 
     nothing = _Selection(
         factor=jnp.zeros((steps + 1, len(cross)), gram.dtype),
@@ -68,5 +73,6 @@ def lengthening_path(gram: Array, cross: Array, features: int, steps: int, ridge
         norms=jnp.diag(gram) + ridge,
         lengths=jnp.zeros(features, int),
     )
-    _, path = lax.scan(lengthen, choose(nothing, 0, 0), jnp.arange(1, steps + 1))
+    start = (choose(nothing, 0, 0), jnp.zeros(steps, int))
+    _, path = lax.fori_loop(0, steps if wanted is None else wanted, lengthen, start)
     return path
