@@ -77,7 +77,9 @@ def against_pygam(rows, draws, truths=tuple(TRUTHS)):
     ratios = []
     for truth in truths:
         samples = map(partial(sample, truth, rows), range(draws))
-        found = [[trial(fit, *one) for fit in (jaxagg.fit_additive, grid_search)] for one in samples]
+        found = [
+            [trial(fit, *one) for fit in (jaxagg.fit_additive, grid_search)] for one in samples
+        ]
         times, risks = np.transpose(found)
         ours, peer = np.median(times, axis=1)
         risks = risks.mean(axis=1)

@@ -1,7 +1,10 @@
 """Speed and accuracy of `denoise`, and the speed of exact risks."""
 
+import itertools
 from functools import partial
+from time import perf_counter
 
+import bm3d
 import jax
 import numpy as np
 import pywt
@@ -10,10 +13,15 @@ from skimage import data
 from skimage.restoration import cycle_spin, denoise_wavelet
 
 import jaxagg
-from benchmarks.harness import first_call, header, row, seconds, versus
+from benchmarks.harness import first_call, header, row, seconds, show, versus
 
 CLASSIC = ["Blocks", "Bumps", "HeaviSine", "Doppler"]
 OTHERS = ["Ramp", "Piece-Regular", "Piece-Polynomial", "MishMash", "LinChirp", "Riemann", "HiSine"]
+WAVELETS = ["haar", "db2", "sym4", "sym8"]
+PHOTOGRAPHS = {
+    "grey": ["camera", "coins", "brick", "moon"],
+    "colour": ["astronaut", "chelsea", "coffee"],
+}
 
 
 def sure_shrink(d, sigma):
@@ -36,9 +44,42 @@ def pywavelets(x, method, sigma):
     return pywt.waverec([approximation, *shrunk], "sym8", "periodization")
 
 
-def spun(image, **options):
-    channels = {"channel_axis": options.get("channel_axis")}
-    return cycle_spin(image, denoise_wavelet, 3, func_kw=options, workers=1, **channels)
+def spun(x, wavelet, workers=None):
+    """scikit-image's BayesShrink, averaged over 16 shifts. Colours are taken in YCbCr."""
+    channels = {"channel_axis": -1} if x.ndim == 3 else {}
+    options = {"wavelet": wavelet, "convert2ycbcr": x.ndim == 3, **channels}
+    shifts = 15 if x.ndim == 1 else 3
+    return cycle_spin(x, denoise_wavelet, shifts, func_kw=options, workers=workers, **channels)
+
+
+def spun_hard(x, wavelet):
+    """Coifman and Donoho's universal hard threshold over all shifts, with mirrored ends."""
+    levels = len(x).bit_length() - 4
+    mirrored = np.pad(x, (0, len(x) + -2 * len(x) % 2**levels), "symmetric")
+    approximation, *details = pywt.swt(mirrored, wavelet, levels, trim_approx=True)
+    threshold = np.median(np.abs(details[-1])) / 0.6745 * np.sqrt(2 * np.log(len(x)))
+    kept = [pywt.threshold(d, threshold, "hard") for d in details]
+    return pywt.iswt([approximation, *kept], wavelet)[: len(x)]
+
+
+def auto(x, **options):
+    channel_axis = -1 if x.ndim == 3 else None
+    axes = tuple(range(min(x.ndim, 2)))
+    return jaxagg.denoise(x, axes=axes, channel_axis=channel_axis, **options).signal
+
+
+def block_matching(x, sigma):
+    return bm3d.bm3d_rgb(x, sigma) if x.ndim == 3 else bm3d.bm3d(x, sigma)
+
+
+def decibels(estimate, clean):
+    return -10 * np.log10(np.mean((estimate - clean) ** 2))
+
+
+def photograph(name, noise):
+    """The noisy image and the clean one, in [0, 1]. The noise's sd is out of 255."""
+    clean = getattr(data, name)() / 255
+    return np.random.default_rng(noise).normal(clean, noise / 255), clean
 
 
 def speed():
@@ -51,15 +92,12 @@ def speed():
         versus(
             work, seconds(call, 15), "PyWavelets", seconds(partial(pywavelets, x, method, sigma))
         )
-    for dtype in ("float32", "float64"):
-        image = (data.camera() / 255 + rng.normal(0, 0.08, (512, 512))).astype(dtype)
-        ours = seconds(partial(jaxagg.denoise, image, axes=(0, 1)))
-        versus(
-            f"auto, 512 x 512, {dtype}",
-            ours,
-            "scikit-image, 16 spins",
-            seconds(partial(spun, image)),
-        )
+    for n in (2048, 65_536):
+        x = pywt.data.demo_signal("Bumps", n) * 10 + rng.normal(size=n)
+        ours = seconds(partial(auto, x))
+        peer = min(seconds(partial(spun, x, "db2", workers)) for workers in (1, None))
+        versus(f"auto, n = {n:,}", ours, "scikit-image, db2", peer)
+        versus(f"auto, n = {n:,}", ours, "spun hard, db2", seconds(partial(spun_hard, x, "db2")))
     n = rng.integers(3, 1000, 10**6).astype(float)
     norm2 = n * 10 ** rng.uniform(-2, 1, 10**6)
     with jax.enable_x64(True):
@@ -70,52 +108,90 @@ def speed():
     first_call("first `denoise`, n = 2,048", setup, "jaxagg.denoise(x)")
 
 
-def errors(signal, sd, draws, denoisers):
-    rng = np.random.default_rng(0)
+def signal_errors(signal, sd, draws):
+    """Auto's MSE, and that of each peer with the wavelet that proves best for this signal."""
     clean = signal * sd / signal.std()
-    noisy = clean + rng.normal(size=(draws, len(clean)))
-    return np.array(
-        [np.mean([(denoiser(x) - clean) ** 2 for x in noisy]) for denoiser in denoisers]
-    )
+    noisy = clean + np.random.default_rng(0).normal(size=(draws, len(clean)))
+
+    def error(denoiser, *settings):
+        return np.mean([(denoiser(x, *settings) - clean) ** 2 for x in noisy])
+
+    peers = [partial(spun, workers=1), spun_hard]
+    return error(auto), *(min(error(peer, name) for name in WAVELETS) for peer in peers)
 
 
 def signals():
-    def auto(x, **options):
-        return jaxagg.denoise(x, **options).signal
+    def report(name, ours, *peers):
+        row(name, f"{ours:.3f}", *(f"{ours / peer:.2f}" for peer in peers))
 
-    header("signal, with noise 1", "auto's MSE", "over scikit-image's default")
+    header("signal, with noise 1", "auto's MSE", "over scikit-image's", "over spun hard's")
     for name in CLASSIC:
-        ours, peer = errors(pywt.data.demo_signal(name, 2048), 7, 100, [auto, denoise_wavelet])
-        row(f"{name}, n = 2,048, sd 7", f"{ours:.4f}", f"{ours / peer:.3f}")
-    others = [pywt.data.demo_signal(name, n) for name in OTHERS for n in (256, 1024, 4096)]
-    denoisers = [auto, denoise_wavelet, partial(auto, sigma=1)]
-    found = [errors(f, sd, 5, denoisers) for f in [*others, pywt.data.ecg()] for sd in (1, 3, 20)]
-    ours, peer, told = np.transpose(found)
-    means = np.exp(np.log([ours, ours / peer]).mean(axis=1))
-    row(f"{len(found)} others: geometric mean", *(f"{mean:.3f}" for mean in means))
-    row("the same with sigma given: mean (worst)", f"{told.mean():.3f} ({told.max():.2f})", "")
+        report(f"{name}, n = 2,048, sd 7", *signal_errors(pywt.data.demo_signal(name, 2048), 7, 30))
     for sd in (10, 5, 2, 1):
-        ours, peer = errors(pywt.data.nino()[1], sd, 50, [auto, denoise_wavelet])
-        row(f"`nino`, sd {sd}", f"{ours:.2f}", f"{ours / peer:.3f}")
+        report(f"`nino`, sd {sd}", *signal_errors(pywt.data.nino()[1], sd, 30))
+    others = [pywt.data.demo_signal(name, n) for name in OTHERS for n in (256, 1024, 4096)]
+    found = np.array(
+        [signal_errors(f, sd, 5) for f in [*others, pywt.data.ecg()] for sd in (1, 3, 20)]
+    )
+    header(f"on {len(found)} others, auto's MSE over", "geometric mean", "median", "range", "won")
+    for name, ratios in zip(
+        ["scikit-image's", "spun hard's"], found[:, 0] / found.T[1:], strict=True
+    ):
+        middles = (f"{x:.2f}" for x in (np.exp(np.log(ratios).mean()), np.median(ratios)))
+        row(
+            name,
+            *middles,
+            f"{ratios.min():.2f} to {ratios.max():.2f}",
+            f"{np.mean(ratios < 1):.0%}",
+        )
 
 
-def photographs():
-    header("photographs, noise 10, 20 and 40 of 255", "auto, dB", "scikit-image", "with 16 spins")
-    rng = np.random.default_rng(0)
-    colour = {"channel_axis": -1, "convert2ycbcr": True}
-    for names, options in [("camera coins brick moon", {}), ("astronaut chelsea coffee", colour)]:
+def image_speed():
+    """scikit-image at its fastest, and with its most accurate wavelet, on all cores or on one."""
+    header("512 x 512, noise 20", "time", "dB", "its time over auto's")
+    for name, dtype in [("camera", "float32"), ("camera", "float64"), ("astronaut", "float32")]:
+        noisy, clean = photograph(name, 20)
+        x = noisy.astype(dtype)
+        ours = seconds(partial(auto, x))
+        row(f"`{name}`, {dtype}: auto", show(ours), f"{decibels(auto(x), clean):.2f}", "")
+        scores = {wavelet: decibels(spun(x, wavelet), clean) for wavelet in WAVELETS}
+        for wavelet in dict.fromkeys(["haar", max(scores, key=scores.get)]):
+            time = min(seconds(partial(spun, x, wavelet, cores), 3) for cores in (1, None))
+            row(
+                f"scikit-image, {wavelet}",
+                show(time),
+                f"{scores[wavelet]:.2f}",
+                f"{time / ours:.1f}",
+            )
+        if dtype == "float32":
+            start = perf_counter()
+            score = decibels(block_matching(x, 20 / 255), clean)
+            time = perf_counter() - start
+            row("BM3D", show(time), f"{score:.2f}", f"{time / ours:.0f}")
+
+
+def photographs(kinds=tuple(PHOTOGRAPHS), noises=(10, 20, 40)):
+    """scikit-image gets the wavelet that proves best for each image, and BM3D the true sigma."""
+    header("photographs", "auto, dB", "gain on scikit-image: mean, median (range)", "gain on BM3D")
+    for kind, noise in itertools.product(kinds, noises):
         found = []
-        for name in names.split():
-            for sigma in (10, 20, 40):
-                clean = getattr(data, name)() / 255
-                x = clean + rng.normal(0, sigma / 255, clean.shape)
-                ours = jaxagg.denoise(x, axes=(0, 1), channel_axis=options.get("channel_axis"))
-                results = [ours.signal, denoise_wavelet(x, **options), spun(x, **options)]
-                found.append([-10 * np.log10(np.mean((r - clean) ** 2)) for r in results])
-        row(names.replace(" ", ", "), *(f"{psnr:.2f}" for psnr in np.mean(found, axis=0)))
+        for name in PHOTOGRAPHS[kind]:
+            x, clean = photograph(name, noise)
+            ours = decibels(auto(x), clean)
+            peer = max(decibels(spun(x, wavelet), clean) for wavelet in WAVELETS)
+            found.append(
+                [ours, ours - peer, ours - decibels(block_matching(x, noise / 255), clean)]
+            )
+        ours, *gains = np.transpose(found)
+        cells = (
+            f"{g.mean():+.2f}, {np.median(g):+.2f} ({g.min():+.2f} to {g.max():+.2f})"
+            for g in gains
+        )
+        row(f"{len(ours)} {kind}, noise {noise}", f"{ours.mean():.2f}", *cells)
 
 
 def main():
     speed()
     signals()
+    image_speed()
     photographs()

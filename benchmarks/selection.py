@@ -50,24 +50,46 @@ def smooth_horizon(size):
     return 1.0 * (np.arange(size)[:, None] + 0.5 < edge)
 
 
-def exact_subsets(rng):
+def simulated(correlation, effects):
+    """442 x 64, as diabetes64 is, with these effects on random columns and noise of sd 1."""
+    rng = np.random.default_rng(0)
+    X = correlated(rng, 442, 64, correlation)
+    return X, rng.normal(X[:, rng.permutation(64)[: len(effects)]] @ effects)
+
+
+def many_responses():
+    rng = np.random.default_rng(0)
     X = correlated(rng, 200, 20, 0.5)
     effects = rng.normal(size=(20, 1000))
     is_real = rng.uniform(size=(20, 1000)) < 0.2
-    Y = X @ (effects * is_real) + rng.normal(size=(200, 1000))
-    cases = [
-        ("diabetes64", *diabetes64(), 8),
-        ("1,000 responses, p = 20", X, Y, 8),
-        ("1,000 responses, p = 20", X, Y, 20),
-    ]
-    for name, X, Y, size in cases:
-        call = partial(jaxagg.select_subset, X, Y, max_size=size)
-        assert np.all(call().exact)
-        work = f"exact, {name}, sizes up to {size}"
-        if shutil.which("Rscript") is None:
-            row(work, show(seconds(call)), "R is not installed", "", "")
-        else:
-            versus(work, seconds(call), "leaps", leaps_seconds(X, Y, size))
+    return X, X @ (effects * is_real) + rng.normal(size=(200, 1000))
+
+
+DESIGNS = {
+    "diabetes64": diabetes64,
+    "8 strong effects, independent": partial(simulated, 0, np.ones(8)),
+    "4 strong effects, correlation 0.5": partial(simulated, 0.5, np.ones(4)),
+    "12 fading effects, correlation 0.9": partial(simulated, 0.9, 0.8 ** np.arange(12)),
+    "64 effects of random size": partial(simulated, 0.5, np.random.default_rng(1).normal(size=64)),
+    "pure noise, independent": partial(simulated, 0, np.ones(0)),
+}
+
+
+def against_leaps(name, X, Y, size):
+    call = partial(jaxagg.select_subset, X, Y, max_size=size, budget=10**7)
+    assert np.all(call().exact)
+    work = f"exact, {name}, sizes up to {size}"
+    if shutil.which("Rscript") is None:
+        row(work, show(seconds(call)), "R is not installed", "", "")
+    else:
+        versus(work, seconds(call, budget=2), "leaps", leaps_seconds(X, Y, size))
+
+
+def exact_subsets():
+    for name, design in DESIGNS.items():
+        against_leaps(name, *design(), 8)
+    for size in (8, 20):
+        against_leaps("1,000 responses, p = 20", *many_responses(), size)
 
 
 def heuristic_subsets(rng):
@@ -93,14 +115,30 @@ def haar(image, sigma):
     return pywt.waverec2([approximation, *kept], "haar")
 
 
-def horizon_speed(rng):
-    clean = smooth_horizon(256)
-    image = clean + 0.5 * rng.normal(size=clean.shape)
-    ours = partial(jaxagg.fit_horizon, image)
-    peer = partial(denoise_nl_means, image, h=0.4, sigma=0.5)
-    ratio = np.mean((ours().image - clean) ** 2) / np.mean((peer() - clean) ** 2)
-    work = f"`fit_horizon`, 256 x 256 (error {ratio:.2f} of the peer's)"
-    versus(work, seconds(ours), "`denoise_nl_means`", seconds(peer))
+def horizon_speed():
+    """Against non-local means with its default patches, and with the small ones of its gallery."""
+    rng = np.random.default_rng(0)
+    header("`fit_horizon`", "jaxagg", "`denoise_nl_means`", "its time", "speed-up", "MSE over its")
+    cases = [(smooth_horizon(size), sigma) for size, sigma in [(256, 0.5), (775, 0.5), (775, 2)]]
+    images = [(f"noise {sigma}", rng.normal(clean, sigma), clean, sigma) for clean, sigma in cases]
+    walks = np.random.default_rng(0).normal(size=(633, 949)).cumsum(axis=0)
+    images.append(("random walks, with no edge", walks, None, 1.0))
+    patches = {"defaults": {}, "small patches": {"patch_size": 5, "patch_distance": 6}}
+    for name, image, clean, sigma in images:
+        ours = partial(jaxagg.fit_horizon, image)
+        time = seconds(ours, 3)
+        if clean is None:
+            sigma = ours().sigma
+        for setting, options in patches.items():
+            peer = partial(denoise_nl_means, image, h=0.8 * sigma, sigma=sigma, **options)
+            theirs = seconds(peer, 1)
+            ratio = ""
+            if clean is not None:
+                ratio = (
+                    f"{np.mean((ours().image - clean) ** 2) / np.mean((peer() - clean) ** 2):.2f}"
+                )
+            work = "{} x {}, {}".format(*image.shape, name)
+            row(work, show(time), setting, show(theirs), f"{theirs / time:.1f}x", ratio)
 
 
 def horizon_errors(rng):
@@ -117,10 +155,9 @@ def horizon_errors(rng):
 
 
 def main():
-    rng = np.random.default_rng(0)
     header()
-    exact_subsets(rng)
-    heuristic_subsets(rng)
-    horizon_speed(rng)
+    exact_subsets()
+    heuristic_subsets(np.random.default_rng(0))
+    horizon_speed()
     header("smooth horizon", "`fit_horizon`'s MSE", "universal Haar, hard")
     horizon_errors(np.random.default_rng(0))

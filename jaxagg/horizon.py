@@ -1,8 +1,12 @@
 """The front door for images of two levels, parted by one edge (Johnstone, section 4.1)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from jaxagg import _host
@@ -10,8 +14,18 @@ from jaxagg._devices import refuse_tracers
 from jaxagg._display import Displayed, Listing
 from jaxagg._features import check_finite
 from jaxagg._tables import as_numbers
-from jaxagg.search import best_partition
+from jaxagg.search import Partition, best_partition
+from jaxagg.search.trapezoids import SLOPE_STEPS
 
+
+class _Stage(NamedTuple):
+    slope_steps: int
+    tolerance: float  # The levels have settled once they move by this share of their contrast.
+
+
+ROUGH = _Stage(slope_steps=8, tolerance=0.005)
+FULL = _Stage(SLOPE_STEPS, tolerance=0.01)
+LARGE = 2**17  # Pixels from which rough rounds save more than they take to compile.
 MAX_ROUNDS = 20
 MAX_PIXELS = 2**26
 WILD = 10  # A step this many times the contrast and the typical step is a faulty pixel.
@@ -61,8 +75,10 @@ def _costs(sums: np.ndarray, above: float, below: float) -> np.ndarray:
     if above == below:
         return np.zeros_like(sums)
     rows = np.arange(len(sums))[:, None]
-    costs = (rows * (above + below) - 2 * sums) / (above - below)
-    return costs - costs.min(axis=0)
+    costs = sums * (-2 / (above - below))
+    costs += rows * ((above + below) / (above - below))
+    costs -= costs.min(axis=0)
+    return costs
 
 
 def _is_above(heights: np.ndarray, rows: int) -> np.ndarray:
@@ -83,6 +99,35 @@ def _estimate_sigma(image: np.ndarray, sums: np.ndarray, above: float, below: fl
     unit = max(float(np.median(steps[steps > 0], overwrite_input=True)), abs(above - below))
     steps = steps[steps <= WILD * unit] / unit
     return unit * math.sqrt(np.mean(steps**2) / 2)
+
+
+def _search(
+    sums: np.ndarray, sigma: float, penalty: float, above: float, below: float, slope_steps: int
+) -> Partition:
+    """The best partition for these levels, in NumPy."""
+    contrast = (above - below) or 1
+    price = max(penalty * (sigma / contrast) ** 2, LEAST_PRICE)
+    with _host.full_precision():
+        partition = best_partition(_costs(sums, above, below), price, slope_steps=slope_steps)
+    return jax.device_get(partition)
+
+
+def _alternate(
+    search: Callable[[float, float, int], Partition],
+    sums: np.ndarray,
+    above: float,
+    below: float,
+    stage: _Stage,
+) -> tuple[Partition, float, float]:
+    """Fits the edge and the levels by turns, until the levels settle."""
+    for _ in range(MAX_ROUNDS):
+        partition = search(above, below, stage.slope_steps)
+        earlier = (above, below)
+        above, below = _fitted_levels(sums, partition.heights)
+        change = np.abs(np.subtract(earlier, (above, below))).max()
+        if change <= stage.tolerance * abs(above - below):
+            break
+    return partition, above, below
 
 
 def _check_settings(sigma: float | None, levels: object, penalty: float) -> None:
@@ -130,29 +175,26 @@ def fit_horizon(
     mean = float(values.mean(dtype=float))
     centred = values.astype(float) - mean
     sums = np.pad(centred.cumsum(axis=0), [(1, 0), (0, 0)])
-    heights = _flat_edge(sums)
     if levels is None:
-        above, below = _fitted_levels(sums, heights)
+        above, below = _fitted_levels(sums, _flat_edge(sums))
     else:
         above, below = np.subtract(levels, mean)
     if sigma is None:
         sigma = _estimate_sigma(centred, sums, above, below)
 
-    with _host.full_precision():
-        for _ in range(MAX_ROUNDS):
-            contrast = (above - below) or 1
-            price = max(penalty * (sigma / contrast) ** 2, LEAST_PRICE)
-            partition = best_partition(_costs(sums, above, below), price)
-            earlier = heights
-            heights = np.asarray(partition.heights)
-            if levels is not None or (heights == earlier).all():
-                break
-            above, below = _fitted_levels(sums, heights)
+    search = partial(_search, sums, sigma, penalty)
+    if levels is not None:
+        partition = search(above, below, FULL.slope_steps)
+    else:
+        if values.size > LARGE:
+            _, above, below = _alternate(search, sums, above, below, ROUGH)
+        partition, above, below = _alternate(search, sums, above, below, FULL)
+    heights = partition.heights
     fitted_levels = (float(above + mean), float(below + mean))
     return HorizonFit(
         image=np.where(_is_above(heights, len(values)), *fitted_levels),
         horizon=heights,
         levels=fitted_levels,
-        starts=np.flatnonzero(np.asarray(partition.starts)),
+        starts=np.flatnonzero(partition.starts),
         sigma=sigma,
     )

@@ -79,6 +79,26 @@ def test_neither_the_edge_nor_a_faulty_pixel_is_noise():
     assert jaxagg.fit_horizon(image).sigma == pytest.approx(0.01, rel=0.05)
 
 
+def test_a_large_image_settles_where_known_levels_would_put_it():
+    clean = 1.0 * (np.arange(300)[:, None] < 150 + 120 * np.sin(np.arange(450) / 40))
+    image = clean + np.random.default_rng(0).normal(size=clean.shape)
+    known = jaxagg.fit_horizon(image, levels=(1, 0))
+    assert mse(jaxagg.fit_horizon(image).image, clean) < 1.05 * mse(known.image, clean) < 0.01
+
+
+@pytest.mark.parametrize(("penalty", "trapezoids"), [(0, None), (1e30, 1)])
+def test_extreme_penalties(penalty, trapezoids):
+    costs = np.random.default_rng(0).normal(size=(4, 5))
+    found = jaxagg.search.best_partition(costs, penalty)
+    lines = (np.arange(-80, 80)[:, None, None] + line_offsets(5).T).reshape(-1, 5)
+    lines = lines[((lines >= 0) & (lines < 4)).all(axis=1)]
+    expected = costs.min(axis=0).sum()
+    if trapezoids == 1:
+        expected = costs[lines, np.arange(5)].sum(axis=1).min()
+        assert found.starts.sum() == 1
+    assert costs[found.heights, np.arange(5)].sum() == pytest.approx(expected)
+
+
 def test_tracers_are_sent_to_the_kernel():
     with pytest.raises(TypeError, match=r"search\.best_partition"):
         jax.jit(jaxagg.fit_horizon)(CLEAN)

@@ -17,6 +17,9 @@ from jaxagg._numerics import floats, standard_promotion
 
 SLOPE_STEPS = 128
 STEEPEST = 16
+GAP = STEEPEST  # Heights between the bottom of the image and its top, where lines wrap round.
+PRICE = 2**28
+BARRED = 3 * PRICE
 
 
 class Partition(NamedTuple):
@@ -27,12 +30,12 @@ class Partition(NamedTuple):
     cost: Array
 
 
-def line_offsets(width: int) -> np.ndarray:
+def line_offsets(width: int, slope_steps: int = SLOPE_STEPS) -> np.ndarray:
     """(width, slopes): round(slope * column), for slopes k / q up to 1, then q / k up to 16.
 
-    q is the width, or 128 if that is less.
+    q is the width, or `slope_steps` if that is less.
     """
-    steps = min(width, SLOPE_STEPS)
+    steps = min(width, slope_steps)
     gentle = np.arange(steps) / steps
     steep = steps / np.arange(steps, (steps - 1) // STEEPEST, -1)
     rising = np.concatenate([gentle, steep])
@@ -40,81 +43,81 @@ def line_offsets(width: int) -> np.ndarray:
     return np.floor(np.outer(np.arange(width), slopes) + 0.5).astype(np.int32)
 
 
-class _Lines(NamedTuple):
-    """For each (slope, intercept), the best partition so far that ends on that line.
-
-    Intercepts are taken modulo the heights: a line that leaves the image starts afresh on its
-    far side.
-    """
-
-    excess: Array  # Its cost, less that of the best of all.
-    start: Array  # The column where its last trapezoid starts.
-
-
-class _Column(NamedTuple):
-    """What the sweep meets in one column."""
-
-    number: Array
-    costs: Array  # (heights,).
-    offsets: Array  # (slopes,).
-    rises: Array  # (slopes,): the change in the offsets since the column before.
-
-
 class _Ending(NamedTuple):
-    """The last trapezoid of the best partition up to a column, and what that column added."""
+    """The line on which the best partition up to a column ends, and what that column added."""
 
     added_cost: Array
     slope: Array
     intercept: Array
-    start: Array
 
 
-def _advance(lines: _Lines, column: _Column, penalty: Array) -> tuple[_Lines, _Ending]:
-    """Each line goes on, or starts a new trapezoid after the best partition if that is cheaper."""
-    size = len(column.costs)
-    shifts = column.offsets % size
-    shifted = jnp.arange(size, dtype=jnp.int32) + shifts[:, None]
-    height = jnp.where(shifted < size, shifted, shifted - size)
-    earlier_height = height - column.rises[:, None]
-    continues = (lines.excess <= penalty) & (earlier_height >= 0) & (earlier_height < size)
+def _in_whole_units(costs: Array, penalty: Array) -> Array:
+    """(columns, heights + GAP): each cost over its column's least, where a trapezoid costs PRICE.
 
-    twice = jnp.tile(column.costs, 2)
-    met_costs = jax.vmap(lambda shift: lax.dynamic_slice(twice, (shift,), (size,)))(shifts)
-    total = jnp.where(continues, lines.excess, penalty) + met_costs
-    start = jnp.where(continues, lines.start, column.number)
-
-    slope = jnp.argmin(total.min(axis=1))
-    intercept = jnp.argmin(total[slope])
-    least = total[slope, intercept]
-    return _Lines(total - least, start), _Ending(least, slope, intercept, start[slope, intercept])
+    A height that costs more than two trapezoids is never used, since its column could have one of
+    its own. Such heights are BARRED, and so is the gap.
+    """
+    excess = costs - costs.min(axis=0)
+    # Any penalty above the cost of the best flat edge gives one trapezoid, and would waste digits.
+    penalty = jnp.minimum(penalty, 2 * excess.sum(axis=1).min())
+    relative = excess / jnp.maximum(penalty, jnp.finfo(costs.dtype).tiny)
+    units = jnp.minimum(jnp.round(relative.astype(float) * PRICE), BARRED).astype(jnp.int32)
+    return jnp.pad(units.T, [(0, 0), (0, GAP)], constant_values=BARRED)
 
 
-@jax.jit
+def _advance(
+    state: tuple[Array, Array], column: tuple[Array, Array]
+) -> tuple[tuple[Array, Array], _Ending]:
+    """Each line goes on, or starts a new trapezoid after the best partition if that is cheaper.
+
+    The state is the (slopes, intercepts) cost of the best partition so far that ends on each line,
+    and the least of those. Intercepts wrap round, through a gap that no line can cross.
+    """
+    totals, least = state
+    costs, shifts = column
+    twice = jnp.tile(costs, 2)
+    met = jax.vmap(lambda shift: lax.dynamic_slice(twice, (shift,), costs.shape))(shifts)
+    totals = jnp.minimum(totals - least, PRICE) + met
+    slope = jnp.argmin(totals.min(axis=1))
+    intercept = jnp.argmin(totals[slope])
+    least = totals[slope, intercept]
+    return (totals, least), _Ending(least, slope, intercept)
+
+
+@partial(jax.jit, static_argnames="slope_steps")
 @standard_promotion()
-def best_partition(costs: ArrayLike, penalty: ArrayLike) -> Partition:
-    """Minimises sum(costs[heights[x], x]) + penalty * trapezoids, exactly.
+def best_partition(
+    costs: ArrayLike, penalty: ArrayLike, *, slope_steps: int = SLOPE_STEPS
+) -> Partition:
+    """Minimises sum(costs[heights[x], x]) + penalty * trapezoids.
+
+    The search is exact once the costs are rounded to multiples of penalty / 2^28.
 
     Args:
         costs: (rows + 1, columns): the cost of each column's edge lying below that many rows.
         penalty: for each trapezoid. Neighbours need not meet.
+        slope_steps: how finely slopes are listed. The time grows in proportion.
     """
     costs, penalty = floats(costs, penalty)
     if costs.ndim != 2 or costs.size == 0:
         raise ValueError(f"costs must be (rows + 1, columns), not {costs.shape}.")
-    size, width = costs.shape
-    offsets = jnp.asarray(line_offsets(width))
-    numbers = jnp.arange(width, dtype=jnp.int32)
-    columns = _Column(numbers, costs.T, offsets, rises=jnp.diff(offsets, axis=0, prepend=0))
-    shape = (offsets.shape[1], size)
-    unstarted = _Lines(jnp.full(shape, jnp.inf, costs.dtype), jnp.zeros(shape, jnp.int32))
-    _, endings = lax.scan(partial(_advance, penalty=penalty), unstarted, columns)
+    units = _in_whole_units(costs, penalty)
+    width, size = units.shape
+    shifts = jnp.asarray(line_offsets(width, slope_steps) % size)
+    unstarted = jnp.full((shifts.shape[1], size), PRICE, jnp.int32)
+    _, endings = lax.scan(_advance, (unstarted, jnp.int32(0)), (units, shifts))
 
-    def retrace(end: Array, number: Array) -> tuple[Array, tuple[Array, Array]]:
-        """Reads a column off the trapezoid that ends at column `end`."""
-        height = (endings.intercept[end] + offsets[number, endings.slope[end]]) % size
-        is_start = endings.start[end] == number
-        return jnp.where(is_start, number - 1, end), (height, is_start)
+    def retrace(
+        state: tuple[Array, Array], column: Array
+    ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+        """Undoes a step of the line that is best at column `end`. Whole numbers undo exactly."""
+        end, excess = state
+        height = (endings.intercept[end] + shifts[column, endings.slope[end]]) % size
+        excess += endings.added_cost[column] - units[column, height]
+        is_start = excess == PRICE
+        state = (jnp.where(is_start, column - 1, end), jnp.where(is_start, 0, excess))
+        return state, (height, is_start)
 
-    _, found = lax.scan(retrace, numbers[-1], numbers, reverse=True)
-    heights, starts = found
-    return Partition(heights, starts, endings.added_cost.sum())
+    columns = jnp.arange(width, dtype=jnp.int32)
+    _, (heights, starts) = lax.scan(retrace, (columns[-1], jnp.int32(0)), columns, reverse=True)
+    return Partition(heights, starts, costs[heights, columns].sum() + penalty * starts.sum())

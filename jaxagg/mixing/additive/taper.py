@@ -1,8 +1,8 @@
 """A series whose terms fade out, at a pace of each feature's own, where others stop short.
 
-Term k of a feature has the prior variance (m / k)^q sigma^2 / n. On orthonormal columns it is then
-shrunk by the factor 1 / (1 + (k / m)^q). With q = 4 that is nearly a smoothing spline, and with a
-large q nearly the first m terms.
+Term k of a feature has the prior variance v sigma^2 / n, with 1 / v = (k / m)^q + 1 / A. On
+orthonormal columns it is then shrunk by v / (1 + v). With q = 4 and no ceiling A, that is nearly a
+smoothing spline. With a large q it is nearly the first m terms, all of one size.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ import numpy as np
 from jaxagg._arrays import Tensor, namespace, put, room_for
 from jaxagg.mixing.additive.moments import RIDGE, Fits, Moments
 
-DECAYS = (2, 4, 6, 10)  # q
+SHAPES = [(q, 1e12) for q in (2, 4, 6, 10)] + [(40, 8.0**i) for i in (1, 2, 3, 4)]  # (q, A)
 HALF_POINTS = 2 ** np.arange(-4, 12, 0.25)  # m
 ROUNDS = 4
 NEGLIGIBLE = 0.01  # A term that would be shrunk below this share is left out.
@@ -22,8 +22,9 @@ NEGLIGIBLE = 0.01  # A term that would be shrunk below this share is left out.
 @lru_cache(maxsize=8)
 def _variances(terms: int) -> np.ndarray:
     """(tapers, terms): each prior's variances, over that of a coefficient's noise."""
-    ratios = HALF_POINTS[:, None] / np.arange(1, terms + 1)
-    return np.concatenate([ratios**decay for decay in DECAYS]).clip(1e-12, 1e12)
+    ratios = np.arange(1, terms + 1) / HALF_POINTS[:, None]
+    precisions = np.concatenate([ratios**decay + 1 / ceiling for decay, ceiling in SHAPES])
+    return 1 / precisions.clip(max=1e12)
 
 
 def _likeliest(scores: Tensor) -> Tensor:
