@@ -18,7 +18,10 @@ from benchmarks.harness import header, row, seconds, show, versus
 LEAPS = """
 suppressMessages(library(leaps))
 X <- as.matrix(read.table("X")); Y <- as.matrix(read.table("Y"))
-cat(system.time(for (i in 1:ncol(Y)) regsubsets(X, Y[, i], nvmax = {}, really.big = TRUE))[3])
+run <- function() for (i in 1:ncol(Y)) regsubsets(X, Y[, i], nvmax = {}, really.big = TRUE)
+time <- system.time(run())[3]
+if (time < 0.2) time <- system.time(for (again in 1:50) run())[3] / 50
+cat(time)
 """
 
 
@@ -50,11 +53,11 @@ def smooth_horizon(size):
     return 1.0 * (np.arange(size)[:, None] + 0.5 < edge)
 
 
-def simulated(correlation, effects):
-    """442 x 64, as diabetes64 is, with these effects on random columns and noise of sd 1."""
+def simulated(correlation, effects, columns=64):
+    """442 rows, as diabetes64 has, with these effects on random columns and noise of sd 1."""
     rng = np.random.default_rng(0)
-    X = correlated(rng, 442, 64, correlation)
-    return X, rng.normal(X[:, rng.permutation(64)[: len(effects)]] @ effects)
+    X = correlated(rng, 442, columns, correlation)
+    return X, rng.normal(X[:, rng.permutation(columns)[: len(effects)]] @ effects)
 
 
 def many_responses():
@@ -88,6 +91,7 @@ def against_leaps(name, X, Y, size):
 def exact_subsets():
     for name, design in DESIGNS.items():
         against_leaps(name, *design(), 8)
+    against_leaps("16 columns", *simulated(0.5, np.ones(4), columns=16), 8)
     for size in (8, 20):
         against_leaps("1,000 responses, p = 20", *many_responses(), size)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from jaxagg import _host
@@ -104,12 +103,11 @@ def _estimate_sigma(image: np.ndarray, sums: np.ndarray, above: float, below: fl
 def _search(
     sums: np.ndarray, sigma: float, penalty: float, above: float, below: float, slope_steps: int
 ) -> Partition:
-    """The best partition for these levels, in NumPy."""
+    """The best partition for these levels."""
     contrast = (above - below) or 1
     price = max(penalty * (sigma / contrast) ** 2, LEAST_PRICE)
     with _host.full_precision():
-        partition = best_partition(_costs(sums, above, below), price, slope_steps=slope_steps)
-    return jax.device_get(partition)
+        return best_partition(_costs(sums, above, below), price, slope_steps=slope_steps)
 
 
 def _alternate(
@@ -123,7 +121,7 @@ def _alternate(
     for _ in range(MAX_ROUNDS):
         partition = search(above, below, stage.slope_steps)
         earlier = (above, below)
-        above, below = _fitted_levels(sums, partition.heights)
+        above, below = _fitted_levels(sums, np.asarray(partition.heights))
         change = np.abs(np.subtract(earlier, (above, below))).max()
         if change <= stage.tolerance * abs(above - below):
             break
@@ -189,7 +187,7 @@ def fit_horizon(
         if values.size > LARGE:
             _, above, below = _alternate(search, sums, above, below, ROUGH)
         partition, above, below = _alternate(search, sums, above, below, FULL)
-    heights = partition.heights
+    heights = np.asarray(partition.heights)
     fitted_levels = (float(above + mean), float(below + mean))
     return HorizonFit(
         image=np.where(_is_above(heights, len(values)), *fitted_levels),

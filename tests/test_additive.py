@@ -99,12 +99,12 @@ def test_columns_go_by_name_and_empty_rows_are_left_out(example):
     )
 
 
-def cosine_fit(theta):
+def cosine_fit(theta, **options):
     """A fit to 500 rows with noise 1 around this cosine series, and its risk."""
     rng = np.random.default_rng(0)
     X = rng.uniform(size=(2500, 4))
     f = (2**0.5 * np.cos(np.pi * X[..., None] * np.arange(1, 17)) * theta).sum(axis=(1, 2))
-    fit = jaxagg.fit_additive(X[:500], f[:500] + rng.normal(size=500))
+    fit = jaxagg.fit_additive(X[:500], f[:500] + rng.normal(size=500), **options)
     return fit, np.mean((fit.predict(X[500:]) - f[500:]) ** 2)
 
 
@@ -121,7 +121,7 @@ def test_the_risk_is_within_a_multiple_of_the_least_bound(theta):
 
 def test_each_component_has_its_own_length():
     lengths = np.array([1, 14, 0, 3])
-    fit, _ = cosine_fit(0.4 * (lengths[:, None] >= TERM))
+    fit, _ = cosine_fit(0.4 * (lengths[:, None] >= TERM), bases="cosine")
     np.testing.assert_allclose(fit.lengths, lengths, atol=1.5)
 
 

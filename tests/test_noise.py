@@ -136,3 +136,10 @@ def test_levelwise_is_not_misled_by_zeros_or_cycles(name):
     draw, sd = NOISY[name]
     found = jaxagg.denoise(draw(np.random.default_rng(0)), sigma="levelwise").sigma
     np.testing.assert_allclose(found, sd, rtol=0.3)
+
+
+def test_a_chirp_is_not_taken_for_noise():
+    rng = np.random.default_rng(0)
+    chirp = 20 * np.sin(np.pi * np.arange(1024) ** 2 / 2048)
+    x = chirp + rng.normal(size=1024)
+    assert denoise_cheaply(x).sigma == pytest.approx(1, rel=0.3)

@@ -91,6 +91,6 @@ def fit_additive(
         coefficients=coefficients[:, 1:].reshape(len(bases), len(features), terms),
         offsets=offsets,
         knots=tuple(np.stack([feature.values, feature.ranks]) for feature in features),
-        lengths=estimate.kept[1:].reshape(len(features), terms).sum(axis=1),
+        lengths=estimate.lengths,
         curves=tuple(map(np.subtract, curves, offsets)),
     )

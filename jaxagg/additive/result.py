@@ -23,8 +23,8 @@ class AdditiveFit(Displayed):
         spread: (features,) sd of each component on the fitted rows.
         bases, coefficients, offsets: the series, and the means taken off its components.
         knots: for each feature, (2, knots): some of its values, and their ranks in (0, 1).
-        lengths: (features,) how many terms each component has, averaged by the candidates'
-            weights. A smooth component has few, and an absent one nearly none.
+        lengths: (features,) how many terms each component has, averaged over the truncated
+            series that fit best. A smooth component has few, and an absent one nearly none.
         curves: for each feature, its component at the knots. It is linear between them.
     """
 

@@ -10,8 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxagg import _host
+from jaxagg._arrays import Tensor
 from jaxagg.additive.design import Design, add_moments
 from jaxagg.mixing.additive import AGGREGATES, Family, Fits, Moments, list_families
+from jaxagg.mixing.additive.series import Nested
 from jaxagg.mixing.arm import Stages, mix_columns, variance_floor
 from jaxagg.mixing.densities import Gaussian
 
@@ -23,14 +25,14 @@ REACH = 12.0  # How far a contender's log posterior may trail the best.
 SPARE_TERMS = 16
 NEGLIGIBLE = 1e-4  # A candidate with less weight is not refitted.
 LEAST_PADDED = 2048  # Held-out rows. Smaller problems share one compilation.
-UNIT = np.float32(1)  # y's variance. Errors need no more digits, since y is already taken out.
+UNIT: Tensor = np.float32(1)  # y's variance, in the errors' dtype.
 
 
 class Estimate(NamedTuple):
     """A mixture of candidates."""
 
     coefficients: np.ndarray  # (bases, columns of the design)
-    kept: np.ndarray  # (columns,): the mean of `Fits.kept`.
+    lengths: np.ndarray  # (features,)
     shares: np.ndarray  # (aggregates,)
 
 
@@ -99,7 +101,7 @@ def _enter(
     return entries[::-1]
 
 
-def _arm(errors: np.ndarray, rows: int, log_prior: np.ndarray) -> np.ndarray:
+def _arm(errors: Tensor, rows: int, log_prior: np.ndarray) -> Tensor:
     """ARM's weights, from the first `rows` of (padded rows, candidates) errors.
 
     The rows that estimate the variances also go into the posterior from which the average starts.
@@ -130,23 +132,35 @@ def _weigh(entries: Sequence[_Entry], split: int, y: np.ndarray, rows: np.ndarra
     return weights.reshape(log_prior.shape).astype(float)
 
 
+def _lengths(entries: Sequence[_Entry], split: int) -> np.ndarray:
+    """(features,): the mean number of terms, over the posterior of the truncated series alone."""
+    design = entries[0].design
+    series = [
+        candidate
+        for entry in entries
+        for candidate in entry.shortlists[split]
+        if isinstance(candidate.family.estimator, Nested)
+    ]
+    log_posteriors = np.array([candidate.log_posterior for candidate in series])
+    chances = np.exp(log_posteriors - np.logaddexp.reduce(log_posteriors))
+    used = np.zeros(design.columns)
+    for candidate, chance in zip(series, chances, strict=True):
+        used[candidate.family.columns[: int(candidate.size)]] += chance
+    return used[1:].reshape(len(design.features), -1).sum(axis=1)
+
+
 def _refit(entries: Sequence[_Entry], split: int, weights: np.ndarray) -> Estimate:
     """The mixture of the same candidates, fitted on all the rows (Remark 3)."""
     weights = np.where(weights > NEGLIGIBLE, weights, 0)
     weights /= weights.sum()
-    columns = entries[0].design.columns
-    estimate = Estimate(
-        np.zeros((len(entries), columns)), np.zeros(columns), np.zeros(len(AGGREGATES))
-    )
-    for entry, own_weights, total in zip(entries, weights, estimate.coefficients, strict=True):
-        for (family, member, *_), weight in zip(entry.shortlists[split], own_weights, strict=False):
-            if weight == 0:
-                continue
-            fits = entry.refit(family)
-            total[family.columns] += weight * fits.coefficients[member]
-            estimate.kept[family.columns] += weight * fits.kept[member]
-            estimate.shares[AGGREGATES.index(family.aggregate)] += weight
-    return estimate
+    coefficients = np.zeros((len(entries), entries[0].design.columns))
+    shares = np.zeros(len(AGGREGATES))
+    for basis, place in np.argwhere(weights):
+        family, member, *_ = entries[basis].shortlists[split][place]
+        refitted = entries[basis].refit(family).coefficients[member]
+        coefficients[basis, family.columns] += weights[basis, place] * refitted
+        shares[AGGREGATES.index(family.aggregate)] += weights[basis, place]
+    return Estimate(coefficients, _lengths(entries, split), shares)
 
 
 def fit_splits(

@@ -17,6 +17,9 @@ from jaxagg.wavelets.filters import taps
 
 RARE_TIES = 0.01  # A smaller share of zeros among the details does not move their median.
 LEAST_BAND = 16  # The fewest cosines whose root mean square is worth comparing.
+FRAMES = 32  # Short stretches, spread over a signal, in which a chirp is nearly one frequency.
+FEWEST_FOR_FRAMES = 128  # Samples.
+CLEARLY_LESS = 0.6  # An estimate from frames is used only below this share of the others.
 
 
 class WhiteNoise(NamedTuple):
@@ -82,6 +85,19 @@ def _highest_cosines(x: Tensor, unit: Tensor, share: Tensor) -> tuple[Tensor, Te
     return xp.minimum(quietest * (1 + allowance), sigma), overall
 
 
+def _in_frames(x: Tensor) -> Tensor:
+    """The noise's sd in each of (signals, samples), from the upper cosines of short frames."""
+    xp = namespace(x)
+    size = min(math.isqrt(4 * x.shape[1]), 64)
+    time = (np.arange(size) + 0.5) / size
+    waves = np.cos(np.pi * np.outer(time, np.arange(size // 2, size, 2)))
+    waves *= np.sin(np.pi * time[:, None]) ** 2  # Hann's window keeps a strong cycle from leaking.
+    waves /= np.linalg.norm(waves, axis=0)
+    starts = np.linspace(0, x.shape[1] - size, FRAMES).astype(int)
+    frames = xp.take(x, starts[:, None] + np.arange(size), axis=1)
+    return median_sigma(sorted_sizes(frames @ waves.astype(x.dtype)))
+
+
 def _smaller(first: Tensor, second: Tensor, coefficients: Tensor) -> Tensor:
     """The smaller of two estimates, moved to their mean where they differ only by chance."""
     xp = namespace(first, second)
@@ -96,6 +112,7 @@ def white_noise(x: Tensor, spread: Tensor) -> WhiteNoise:
     """The noise in each of (signals, ...): the smaller of two robust estimates.
 
     Jumps and peaks touch few of the finest wavelet details, and cycles few of the highest cosines.
+    A chirp fills both, and is told from noise by a third estimate, in short frames.
 
     Args:
         x: the signals, centred.
@@ -121,4 +138,7 @@ def white_noise(x: Tensor, spread: Tensor) -> WhiteNoise:
     overall_sd = where_needed(may_repeat, cycles.without_cycles, (x, unit, by_cosines), by_cosines)
 
     sigma = _smaller(by_details, overall_sd / xp.sqrt(share), share * coefficients)
+    if x.ndim == 2 and x.shape[1] >= FEWEST_FOR_FRAMES:
+        by_frames = _in_frames(x)
+        sigma = xp.where(~has_ties & (by_frames < CLEARLY_LESS * sigma), by_frames, sigma)
     return WhiteNoise(sigma, share, has_ties, repeats=overall_sd < by_cosines)

@@ -119,5 +119,6 @@ def best_partition(
         return state, (height, is_start)
 
     columns = jnp.arange(width, dtype=jnp.int32)
-    _, (heights, starts) = lax.scan(retrace, (columns[-1], jnp.int32(0)), columns, reverse=True)
+    _, found = lax.scan(retrace, (columns[-1], jnp.int32(0)), columns, reverse=True)
+    heights, starts = found
     return Partition(heights, starts, costs[heights, columns].sum() + penalty * starts.sum())

@@ -50,7 +50,7 @@ def _examine(scorer: Scorer, nodes: _Nodes) -> Node:
     def examine_part(part: _Nodes) -> Node:
         return scorer.examine(part.response, part.members, part.free)
 
-    batch = batch_size(scorer.shape[1])
+    batch = batch_size(*scorer.shape)
     starts = range(0, len(nodes.response), batch)
     parts = [nodes.take(slice(start, start + batch)) for start in starts]
     fields = zip(*_host.threaded(examine_part, parts), strict=True)
@@ -84,7 +84,7 @@ def prove(
     Returns which responses were finished within `budget`.
     """
     responses, columns = scorer.shape
-    round_size = BATCHES_PER_ROUND * batch_size(columns)
+    round_size = BATCHES_PER_ROUND * batch_size(responses, columns)
     spent = np.zeros(responses)
 
     def limits(size: int) -> np.ndarray:

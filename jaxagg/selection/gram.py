@@ -68,7 +68,7 @@ class GramScorer:
         """Pads the batch to one shape, so that a search compiles once."""
         nodes, size = members.shape
         columns = self.shape[1]
-        batch = batch_size(columns)
+        batch = batch_size(*self.shape)
         cross = _host.pad(self.cross[response].astype(self.dtype), batch, axis=0)
         members = _host.pad(_host.pad(members, columns), batch, axis=0)
         free = _host.pad(free, batch, axis=0)

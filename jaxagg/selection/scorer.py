@@ -4,11 +4,13 @@ from typing import Protocol
 
 import numpy as np
 
+from jaxagg._host import bucket
 from jaxagg.search.moves import Moves
 from jaxagg.search.subsets import Node
 
 TIE = 1e-9  # Two RSS within this fraction of each other are as good as equal.
 BATCH_ENTRIES = 2**18  # Of the arrays that a batch of nodes works on, so that they stay in cache.
+NODES_PER_RESPONSE = 64  # A search of few columns would mostly fill a larger batch with padding.
 
 
 class Scorer(Protocol):
@@ -34,6 +36,6 @@ class Scorer(Protocol):
         """(subsets, size), for (subsets,) responses and (subsets, size) members."""
 
 
-def batch_size(columns: int) -> int:
+def batch_size(responses: int, columns: int) -> int:
     """The most nodes that `Scorer.examine` is given at once."""
-    return max(BATCH_ENTRIES // columns**2, 1)
+    return max(min(BATCH_ENTRIES // columns**2, NODES_PER_RESPONSE * bucket(responses)), 1)

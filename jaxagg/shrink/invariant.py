@@ -23,7 +23,7 @@ QUIETEST_LEVEL = 1e-3  # Of the loudest level's sd, so that no threshold is 0.
 
 
 class Candidates(NamedTuple):
-    """The spectrum of the part r that each candidate takes away, and sigma^2 div r."""
+    """The `_coordinates` of the part r that each candidate takes away, and sigma^2 div r."""
 
     removed: Array
     divergence: Array
@@ -36,23 +36,43 @@ def _gate(squares: Array, parts: int) -> tuple[Array, Array]:
     return share, share * (1 - 8 / parts * power)
 
 
+def _parseval_factors(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    return np.sqrt(multiplicity(shape) / np.prod(shape)).astype(dtype)
+
+
+def _coordinates(spectrum: Array, shape: tuple[int, ...]) -> Array:
+    """(2, ...): real numbers from a signal's `rfftn`, which keep its inner products."""
+    parts = jnp.stack([spectrum.real, spectrum.imag])
+    return parts * _parseval_factors(shape, parts.dtype)
+
+
+def _from_coordinates(coordinates: Array, shape: tuple[int, ...]) -> Array:
+    real, imaginary = coordinates / _parseval_factors(shape, coordinates.dtype)
+    return jnp.fft.irfftn(lax.complex(real, imaginary), shape)
+
+
 def _wavelet_candidates(
     spectrum: Array, shape: tuple[int, ...], bank: Bank, basis: Array, level: Array, sigma: Array
 ) -> Candidates:
     """(thresholds, ...): the candidates that threshold one level of one basis."""
-    axes = tuple(range(-len(shape), 0))
-    thresholds = jnp.expand_dims(bank.thresholds[level], axes)
-    removed = jnp.zeros((), sigma.dtype)
-    divergence = jnp.zeros((), sigma.dtype)
-    for band in range(bank.variances.shape[-1]):
-        response = outer([factor[basis, level, band] for factor in bank.factors])
-        variance = sigma**2 * bank.variances[basis, level, band]
-        details = jnp.fft.irfftn(spectrum * response, shape)
-        scale = 1 / (variance * thresholds**2)
-        share, slope = _gate(details**2 * scale, parts=1)
-        removed += jnp.fft.rfftn(details * share, axes=axes) * response.conj()
-        divergence += variance * slope.sum(axis=axes)
-    return Candidates(removed, divergence)
+    variances = sigma**2 * bank.variances[basis, level]
+    responses = [
+        outer([factor[basis, level, band] for factor in bank.factors])
+        for band in range(len(variances))
+    ]
+    bands = [jnp.fft.irfftn(spectrum * response, shape) for response in responses]
+
+    def at_threshold(threshold: Array) -> Candidates:
+        removed = jnp.zeros_like(spectrum)
+        divergence = jnp.zeros_like(sigma)
+        for details, response, variance in zip(bands, responses, variances, strict=True):
+            scale = 1 / (variance * threshold**2)
+            share, slope = _gate(details**2 * scale, parts=1)
+            removed += jnp.fft.rfftn(details * share) * response.conj()
+            divergence += variance * slope.sum()
+        return Candidates(_coordinates(removed, shape), divergence)
+
+    return jax.vmap(at_threshold)(bank.thresholds[level])
 
 
 def _fourier_candidate(
@@ -65,7 +85,8 @@ def _fourier_candidate(
     share, slope = _gate(power / (length * (sigma * FOURIER_THRESHOLD) ** 2), parts=2)
     counts = multiplicity((length,)).astype(sigma.dtype)
     divergence = sigma**2 * (slope * window * counts).sum()
-    return Candidates((spectrum * (share * window))[None], divergence[None])
+    removed = _coordinates(spectrum * (share * window), (length,))
+    return Candidates(removed[None], divergence[None])
 
 
 def _candidates(x: Array, bank: Bank, sigma: Array) -> Candidates:
@@ -119,23 +140,14 @@ def _weights(gram: Array, divergence: Array, pooling: Array) -> Array:
     return weights.reshape(levels, size)[:, :-1]
 
 
-def _gram(spectra: Array, shape: tuple[int, ...]) -> Array:
-    """The inner products of signals of this shape, from their `rfftn`, in the widest float."""
-    parseval = np.sqrt(multiplicity(shape) / np.prod(shape)).astype(spectra.real.dtype)
-    scaled = spectra * parseval
-    real = scaled.real.reshape(len(spectra), -1)
-    imaginary = scaled.imag.reshape(len(spectra), -1)
-    of_real = contract(real, real, 1, 1).astype(float)
-    return of_real + contract(imaginary, imaginary, 1, 1).astype(float)
-
-
 def aggregate(x: Array, bank: Bank, sigma: Array) -> Array:
     """Denoises one periodic signal over all its axes, given the (levels,) sd of its noise."""
     unit = sigma.max()
     sigma = jnp.maximum(sigma / unit, QUIETEST_LEVEL)
     removed, divergence = _candidates(x / unit, bank, sigma)
-    removed = lax.collapse(removed, 0, 2)
+    vectors = removed.reshape(divergence.size, -1)
+    gram = contract(vectors, vectors, 1, 1).astype(float)
     pooling = POOLING * sigma.astype(float) ** 2
-    weights = _weights(_gram(removed, x.shape), divergence.astype(float), pooling)
-    total = dot(weights.ravel().astype(removed.dtype), removed.reshape(len(removed), -1))
-    return x - unit * jnp.fft.irfftn(total.reshape(removed.shape[1:]), x.shape)
+    weights = _weights(gram, divergence.astype(float), pooling)
+    total = dot(weights.ravel().astype(removed.dtype), vectors)
+    return x - unit * _from_coordinates(total.reshape(removed.shape[2:]), x.shape)

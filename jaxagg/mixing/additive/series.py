@@ -50,7 +50,7 @@ class Nested:
 
 
 @partial(compiled, static=("features", "steps"))
-def pursuit_orders(moments: Moments, lengths: Array, features: int, steps: int) -> Array:
+def pursuit_orders(moments: Moments, lengths: Tensor, features: int, steps: int) -> Array:
     """(lengths, steps): features in the order that matching pursuit takes them, at each length."""
     terms = (len(moments.cross) - 1) // features
 

@@ -15,7 +15,7 @@ from jaxagg.mixing.additive.moments import RIDGE, Fits, Moments
 
 SHAPES = [(q, 1e12) for q in (2, 4, 6, 10)] + [(40, 8.0**i) for i in (1, 2, 3, 4)]  # (q, A)
 HALF_POINTS = 2 ** np.arange(-4, 12, 0.25)  # m
-ROUNDS = 4
+ROUNDS = 3
 NEGLIGIBLE = 0.01  # A term that would be shrunk below this share is left out.
 
 
