@@ -103,6 +103,5 @@ def sizes():
 
 
 def main():
-    against_pygam(33_000, draws=3)
-    against_pygam(1000, draws=10)
+    against_pygam(33_000, draws=2)
     sizes()

@@ -82,6 +82,11 @@ def photograph(name, noise):
     return np.random.default_rng(noise).normal(clean, noise / 255), clean
 
 
+def centre(image):
+    top, left = (np.array(image.shape[:2]) - 256) // 2
+    return image[top : top + 256, left : left + 256]
+
+
 def speed():
     header()
     rng = np.random.default_rng(0)
@@ -141,7 +146,7 @@ def signals():
         row(
             name,
             *middles,
-            f"{ratios.min():.2f} to {ratios.max():.2f}",
+            f"{ratios.min():.3f} to {ratios.max():.2f}",
             f"{np.mean(ratios < 1):.0%}",
         )
 
@@ -172,11 +177,16 @@ def image_speed():
 
 def photographs(kinds=tuple(PHOTOGRAPHS), noises=(10, 20, 40)):
     """scikit-image gets the wavelet that proves best for each image, and BM3D the true sigma."""
-    header("photographs", "auto, dB", "gain on scikit-image: mean, median (range)", "gain on BM3D")
+    header(
+        "256 x 256 centres",
+        "auto, dB",
+        "gain on scikit-image: mean, median (range)",
+        "gain on BM3D",
+    )
     for kind, noise in itertools.product(kinds, noises):
         found = []
         for name in PHOTOGRAPHS[kind]:
-            x, clean = photograph(name, noise)
+            x, clean = map(centre, photograph(name, noise))
             ours = decibels(auto(x), clean)
             peer = max(decibels(spun(x, wavelet), clean) for wavelet in WAVELETS)
             found.append(

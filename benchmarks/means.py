@@ -148,7 +148,7 @@ def coverage():
     for name, rows, prior in cases:
         shares, centres, sds = np.array(prior).T
         found = []
-        for _ in range(max(60, 10_000 // rows)):
+        for _ in range(max(15, 3000 // rows)):
             kind = rng.choice(len(shares), rows, p=shares)
             mu = rng.normal(centres[kind], sds[kind])
             se = rng.lognormal(0, 0.4, rows)
@@ -160,7 +160,7 @@ def coverage():
         row(name, f"{ours:.1%}", f"{oracle:.1%}", f"{width:.2f}")
 
 
-def unbiased_risk(draws=1000):
+def unbiased_risk(draws=200):
     rng = np.random.default_rng(0)
     mu = 5.0 * (np.arange(60) < 8)
     se = rng.lognormal(0, 0.4, 60)
