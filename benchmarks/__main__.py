@@ -27,6 +27,7 @@ SUITES = [
     "means",
     "recordings",
     "selection",
+    "additive",
     "scaling",
     "shapes",
 ]

@@ -58,9 +58,21 @@ def main(folder=None):
             ratios.append(
                 [np.mean((p - truth) ** 2) / np.mean((greedy - truth) ** 2) for p in found]
             )
-    header(f"method, on {len(ratios)} sets", "geometric mean", "median", "range", "sets won")
+    header(
+        f"method, on {len(ratios)} sets",
+        "geometric mean",
+        "median",
+        "range",
+        "sets won",
+        "mean without its best set",
+    )
     for method, ratio in zip(METHODS, np.transpose(ratios), strict=True):
-        row(method, *summarised(ratio), f"{(ratio < 1).mean():.0%}")
+        row(
+            method,
+            *summarised(ratio),
+            f"{(ratio < 1).mean():.0%}",
+            summarised(np.sort(ratio)[1:])[0],
+        )
 
 
 if __name__ == "__main__":

@@ -43,7 +43,8 @@ def against_autogluon(rows, candidates):
         compare(", float64", predictions.astype(float), "convex", y.astype(float), wide)
         noisy, y = library(rows, candidates, own_noise=1.5)
         held = np.count_nonzero(jaxagg.combine(noisy, y, "convex").weights)
-        compare(f", noisier ({held} get weight)", noisy, "convex", y)
+        theirs = seconds(partial(peers.autogluon, np.ascontiguousarray(noisy.T), y))
+        compare(f", noisier ({held} get weight)", noisy, "convex", y, theirs)
 
 
 def main():

@@ -120,9 +120,9 @@ def test_a_leaked_column_wins_with_a_warning(method):
     with pytest.warns(UserWarning, match="'leak'.*leaked") as caught:
         blend = jaxagg.combine(FRAME[["a", "b"]].assign(leak=Y), Y, method)
     assert caught[0].filename == __file__
-    assert weights_of(blend, np.c_[A, B, Y])[2] == pytest.approx(
-        1 / 3 if "mean" in method else 1, abs=0.02
-    )
+    middle = np.mean((np.argsort(np.c_[A, B, Y], stable=True)[:, 1]) == 2)
+    expected = {"mean": 1 / 3, "trimmed_mean": 1 / 3, "median": middle}.get(method, 1)
+    assert weights_of(blend, np.c_[A, B, Y])[2] == pytest.approx(expected, abs=0.02)
 
 
 @every_method
