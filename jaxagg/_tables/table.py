@@ -139,8 +139,8 @@ class Table:
 
     def _levels(self) -> list[str]:
         """The names of the levels of the rows' index."""
-        index = self.indexes[0] if self.indexes else self.index
-        return [name for name in getattr(index, "names", ()) if isinstance(name, str)]
+        first, *rest = (getattr(index, "names", ()) for index in self.indexes or [self.index])
+        return [name for name in first if isinstance(name, str) and all(name in x for x in rest)]
 
     def has(self, name: str) -> bool:
         """Whether a column, or a level of the index, has this name."""
@@ -151,8 +151,9 @@ class Table:
         if self.keys is not None and name in self.keys:
             return self.data.column(self.keys[name])
         if name in self._levels():
-            index: Data = self.indexes[0] if self.indexes else self.index
-            return index.get_level_values(name).to_series(index=index)
+            indexes: Sequence[Data] = self.indexes or [self.index]
+            levels = [index.get_level_values(name).to_series(index=index) for index in indexes]
+            return Stacked(levels) if self.indexes else levels[0]
         if self.keys is None:
             raise ValueError(
                 f"{role}={name!r} is not a column: the input has no names. Pass the values."

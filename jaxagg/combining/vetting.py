@@ -168,10 +168,11 @@ def _with_placeholder(rows: Rows, findings: Findings, when: Branch) -> Findings:
 
     def search() -> Findings:
         errors = rows.errors_of((xp.arange(len(rows.mean_squares)) == best).astype(rows.dtype))
-        row = abs(errors).argmax()
+        worst = abs(errors).max()
+        row = first_row(abs(errors) == worst).clip(max=len(errors) - 1)
         values = rows.matrix.rows(row[None])[0]
         is_shared = ((values == values[best]) | ~usable(rows)).all() & (usable(rows).sum() > 1)
-        is_found = is_shared & (abs(errors[row]) > PLACEHOLDER) & (findings.bad_row == NOWHERE)
+        is_found = is_shared & (worst > PLACEHOLDER) & (findings.bad_row == NOWHERE)
         found = findings._replace(bad_row=row, bad_column=best, bad_value=values[best])
         return select(is_found, found, findings)
 

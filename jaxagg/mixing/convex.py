@@ -116,7 +116,7 @@ def convex_weights(predictions: ArrayLike, y: ArrayLike) -> Solution:
         y: (rows,).
 
     >>> predictions = jnp.array([[0.0, 4.0], [1.0, 5.0]])
-    >>> print(convex_weights(predictions, jnp.array([1.0, 2.0])).weights)
+    >>> print(convex_weights(predictions, jnp.array([1.0, 2.0])).weights.round(4))
     [0.75 0.25]
     """
     predictions, y = regression_inputs(predictions, y)

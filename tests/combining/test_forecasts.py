@@ -25,7 +25,7 @@ def test_offsets_are_learnt_saved_and_not_given_to_strangers(method, loss, tmp_p
     assert mse(added, offsets[CODES]) < 0.05
     np.testing.assert_allclose(blend.predict(P, series=CODES * 1.0), fitted.predict(frame))
     np.testing.assert_allclose(blend.predict(P, series=["new"] * 3000), P @ blend.weights, atol=0.1)
-    with pytest.raises(ValueError, match="needs series"):
+    with pytest.raises(ValueError, match="columns 'shop', or series="):
         blend.predict(P)
 
 

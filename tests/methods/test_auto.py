@@ -174,7 +174,7 @@ def test_rows_of_weight_zero_are_left_out(method):
     [
         ({"method": "arm", "loss": "absolute"}, "'arm' cannot honour loss. These can: auto"),
         ({"method": "mean", "max_models": 2}, "cannot honour max_models"),
-        ({"method": "local", "series": Y > 0}, "cannot honour series"),
+        ({"method": "arm", "series": Y > 0}, "cannot honour series"),
         ({"max_models": 2, "missing": "skip"}, "excludes max_models"),
         ({"loss": lambda p, y: ((p - y) ** 2).mean()}, "one value per prediction"),
         ({"loss": lambda p, y: np.abs(p - y)}, "jax.numpy"),

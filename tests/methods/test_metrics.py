@@ -115,7 +115,7 @@ def test_a_direction_may_be_stated():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "auto", "loss": metrics.r2_score}, "These can: best, mean, greedy"),
+        ({"method": "auto", "loss": metrics.r2_score}, "These can: best, mean, .*greedy"),
         ({"loss": lambda predictions, y: jnp.mean(predictions - y)}, r"takes \(y, predictions\)"),
         ({"loss": lambda a, b: np.abs(np.asarray(a) - b)}, "one number"),
         ({"loss": stats.spearmanr, "sample_weight": COUNTS}, "no sample_weight"),
