@@ -66,6 +66,15 @@ def loop(
     return state
 
 
+def repeat(times: int, step: Callable[[Tensor, State], State], state: State) -> State:
+    """`step(number, state)` so many times. Unlike `loop`, it can be differentiated in reverse."""
+    if namespace(state) is jnp:
+        return lax.fori_loop(0, times, step, state)
+    for number in range(times):
+        state = step(number, state)
+    return state
+
+
 def when(needed: Tensor, compute: Callable[[], Result], otherwise: Result) -> Result:
     """`compute()` if it is needed. A vmapped batch skips it only if no problem needs it."""
     if not isinstance(needed, jax.Array):

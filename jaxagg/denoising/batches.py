@@ -37,12 +37,3 @@ def where_needed(
     if namespace(needed) is np:
         return when(needed.any(), for_some, otherwise)
     return when(needed.any(), for_all, otherwise)
-
-
-def repeat(times: int, step: Callable[[Tensor, Result], Result], state: Result) -> Result:
-    """`step(number, state)` so many times: `lax.fori_loop`, or a loop in Python."""
-    if namespace(state) is jnp:
-        return jax.lax.fori_loop(0, times, step, state)
-    for number in range(times):
-        state = step(number, state)
-    return state

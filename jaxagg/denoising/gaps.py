@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxagg._arrays import Tensor, divide, namespace, when
+from jaxagg._arrays import Tensor, divide, namespace, repeat, when
 from jaxagg.denoising import colours
-from jaxagg.denoising.batches import repeat
 from jaxagg.denoising.draws import fingerprint, simulated_noise
 from jaxagg.denoising.interpolation import first_guess, kriged, trend
 from jaxagg.denoising.plan import MIN_LENGTH, Plan

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxagg._arrays import Tensor, divide, map_items, namespace, running_minimum
-from jaxagg.denoising.batches import repeat, where_needed
+from jaxagg._arrays import Tensor, divide, map_items, namespace, repeat, running_minimum
+from jaxagg.denoising.batches import where_needed
 from jaxagg.denoising.draws import moved
 from jaxagg.denoising.spectrum import filtered, fourier, from_fourier
 from jaxagg.shrink.scale import count, per_signal, total

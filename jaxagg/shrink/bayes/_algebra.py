@@ -22,15 +22,6 @@ def constant(tree: Tree) -> Tree:
     return lax.stop_gradient(tree) if namespace(tree) is jnp else tree
 
 
-def repeat(step: Callable[[Tree], Tree], state: Tree, times: int) -> Tree:
-    """`step` so many times. Unlike `_arrays.loop`, it can be differentiated in reverse."""
-    if namespace(state) is jnp:
-        return lax.fori_loop(0, times, lambda _, state: step(state), state)
-    for _ in range(times):
-        state = step(state)
-    return state
-
-
 def by_blocks(function: Callable[[Tree], Result], rows: Tree) -> Result:
     """A function of each row, where rows are last axes. NumPy takes blocks that fit the cache."""
     count = jax.tree.leaves(rows)[0].shape[-1]

@@ -8,8 +8,8 @@ varied.
 
 from typing import NamedTuple
 
-from jaxagg._arrays import Tensor, map_items, namespace
-from jaxagg.shrink.bayes._algebra import constant, repeat, softmax
+from jaxagg._arrays import Tensor, map_items, namespace, repeat
+from jaxagg.shrink.bayes._algebra import constant, softmax
 from jaxagg.shrink.bayes.mixtures import Mixture, update
 from jaxagg.shrink.bayes.regression import Regression, regress
 from jaxagg.shrink.bayes.rows import Rows
@@ -79,7 +79,7 @@ def fit_normal(rows: Rows, used: Tensor) -> NormalPrior:
     fixed = constant(rows)
     highest = xp.arcsinh(LARGEST_TAU * (abs(fixed.y).max() + 1) / SMALL_TAU)
 
-    def zoom(ends: Tensor) -> Tensor:
+    def zoom(_: Tensor, ends: Tensor) -> Tensor:
         nodes = _nodes(ends)
         weights = xp.exp(_at_nodes(fixed, used, nodes).log_weights)
         mean = weights @ nodes
@@ -87,5 +87,5 @@ def fit_normal(rows: Rows, used: Tensor) -> NormalPrior:
         reach = xp.maximum(6 * sd, 1.5 * (nodes[1] - nodes[0]))
         return xp.stack([mean - reach, mean + reach]).clip(0, highest)
 
-    ends = repeat(zoom, xp.stack([0 * highest, highest]), ZOOMS)
+    ends = repeat(ZOOMS, zoom, xp.stack([0 * highest, highest]))
     return _at_nodes(rows, used, _nodes(ends))

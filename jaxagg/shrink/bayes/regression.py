@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from jaxagg._arrays import Tensor, namespace
-from jaxagg.shrink.bayes._algebra import invert, repeat
+from jaxagg._arrays import Tensor, namespace, repeat
+from jaxagg.shrink.bayes._algebra import invert
 from jaxagg.shrink.bayes.rows import Rows
 
 # Standard errors are often estimates that share their noise with y. This variance, about that of
@@ -70,7 +70,7 @@ def robust_centre(rows: Rows, used: Tensor, spread: Tensor) -> tuple[Centre, Ten
     """
     xp = namespace(rows.y)
 
-    def step(state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    def step(_: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         t_weight, spread = state
         precision = rows.counted / (spread + rows.noise)
         fit, _ = regress(rows, used, t_weight * precision)
@@ -81,7 +81,7 @@ def robust_centre(rows: Rows, used: Tensor, spread: Tensor) -> tuple[Centre, Ten
         return t_weight, xp.maximum(excess, LEAST_SPREAD)
 
     start = (xp.ones_like(rows.y), xp.maximum(spread, LEAST_SPREAD))
-    t_weight, spread = repeat(step, start, STUDENT_STEPS)
+    t_weight, spread = repeat(STUDENT_STEPS, step, start)
     weight = t_weight * rows.counted / (spread + rows.noise)
     fit, _ = regress(rows, used, weight)
     return Centre(*fit.held_out(rows, weight)), spread
