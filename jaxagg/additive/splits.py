@@ -14,8 +14,9 @@ from jaxagg._arrays import Tensor
 from jaxagg.additive.design import Design, add_moments
 from jaxagg.mixing.additive import AGGREGATES, Family, Fits, Moments, list_families
 from jaxagg.mixing.additive.series import Nested
-from jaxagg.mixing.arm import Stages, mix_columns, variance_floor
+from jaxagg.mixing.arm import Noise, Stages, mix_columns, variance_floor
 from jaxagg.mixing.densities import Gaussian
+from jaxagg.sources.revisits import Held
 
 # The quarters that fit, and then those that are held out. The halves swap roles in turn.
 SPLITS = [(0, 1, 2, 3), (3, 2, 1, 0), (0, 2, 3, 1), (1, 3, 0, 2), (0, 3, 1, 2), (2, 1, 3, 0)]
@@ -112,7 +113,7 @@ def _arm(errors: Tensor, rows: int, log_prior: np.ndarray) -> Tensor:
     start = (start - start.max()).astype(UNIT.dtype)
     order = np.arange(len(errors))
     stages = Stages(order[None], np.array([split]), rows, np.full(len(errors), UNIT))
-    return mix_columns(errors, stages, start, None, UNIT, (Gaussian(),))
+    return mix_columns(Held(errors), stages, start, Noise((Gaussian(),), None, UNIT))
 
 
 def _weigh(entries: Sequence[_Entry], split: int, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
