@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 import jaxagg
-from benchmarks.data import library
+from benchmarks.data import classifiers, library
 from benchmarks.harness import header, row, show
 from jaxagg import mixing, online, risk, shrink, wavelets
 
@@ -74,6 +74,11 @@ WORK = {
     "`predict`, auto, n x 53, polars": predicting("auto", pl.DataFrame),
     "`predict`, local, n x 53": predicting("local"),
     "`compare`, n x 53": on_library(jaxagg.compare, 53),
+    "`explain`, convex, n x 53": on_library(partial(jaxagg.explain, method="convex"), 53),
+    "median, n x 53": combining("median", 53),
+    "`combine_probabilities`, n x 23 x 3": lambda n: partial(
+        jaxagg.combine_probabilities, *classifiers(n, 23, 3)
+    ),
     "`online.update`, n x 23": on_library(partial(online.update, online.init()), 23),
     "`select_subset`, n x 23": on_library(jaxagg.select_subset, 23),
     "`fit_additive`, n / 3 x 3": lambda n: partial(jaxagg.fit_additive, *library(n // 3, 3)),
