@@ -244,7 +244,9 @@ def as_labels(data: Data, role: str) -> np.ndarray:
         import narwhals.stable.v2 as nw
 
         if nw.is_ordered_categorical(wrapped):
-            places = {x: i for i, x in enumerate(wrapped.cat.get_categories().to_list())}
+            is_enum = isinstance(wrapped.dtype, nw.Enum)
+            order = wrapped.dtype.categories if is_enum else wrapped.cat.get_categories().to_list()
+            places = {x: i for i, x in enumerate(order)}
             return np.array([places.get(x, np.nan) for x in wrapped.to_list()])
     array = np.asarray(adopt(data) if wrapped is None else wrapped.to_numpy())
     if array.dtype != object:

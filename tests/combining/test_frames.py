@@ -240,3 +240,10 @@ def test_from_weights(tmp_path):
 def test_refusals_say_what_to_pass(predictions, y, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         combine(predictions, y, **options)
+
+
+def test_a_polars_enum_is_a_time_in_its_own_order():
+    months = ["jan", "feb", "mar", "apr", "may", "jun"]
+    month = pl.Series(np.repeat(months, 40), dtype=pl.Enum(months))
+    blend = combine(pl.from_pandas(FRAME).with_columns(month=month), "y", time="month")
+    np.testing.assert_allclose(blend.weights, combine(P, Y, time=np.arange(240) // 40).weights)
