@@ -90,21 +90,26 @@ class BaseBlend(Fitted):
             raise ValueError("This blend has one quantile level, or none. Pass a single table.")
         return Table.read(in_level_order(predictions, self.labels.levels), as_tensor)
 
+    def _check_levels(self, table: Table) -> None:
+        """Refuses input that does not give each quantile level the same rows."""
+        columns = self.labels.columns
+        if columns.by_level and table.ndim < 3:
+            raise ValueError(
+                "This blend was fitted to a table for each quantile level. Pass those here too."
+            )
+        if not table.is_aligned:
+            raise ValueError("The levels' frames have different pandas indexes. Align them.")
+        table.check_same_rows(columns.others)
+
     def _read(self, table: Table) -> tuple[Tensor, Tensor]:
         """The values, and the index of the columns that the model reads."""
         narrowed = self._narrowed
         problems = self.losses.shape[:-1]
-        if self.labels.levels is not None and table.ndim < 3:
-            if self.labels.columns.by_level:
-                raise ValueError(
-                    "This blend was fitted to a table for each quantile level. Pass those here too."
-                )
-            problems = ()
-        if self.labels.levels is not None and not table.is_aligned:
-            raise ValueError("The levels' frames have different pandas indexes. Align them.")
-        known = self.labels.columns.others
         if self.labels.levels is not None:
-            table.check_same_rows(known)
+            self._check_levels(table)
+            if table.ndim < 3:
+                problems = ()
+        known = self.labels.columns.others
         return table.match(
             self.names, self.named, narrowed.columns, problems, narrowed.is_optional, known
         )

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxagg import _host
-from jaxagg._arrays import Tensor, namespace, put, take_item
+from jaxagg._arrays import Tensor, namespace, take_item
 from jaxagg._devices import is_on_device, is_traced, partitioned
 from jaxagg.combining.shortcut import Shortcut
 from jaxagg.models import (
@@ -118,23 +118,14 @@ class Narrowed(NamedTuple):
         entries_in_row = max(needed(self.model).size, values[..., :1, index].size, 1)
         height = max(BLOCK_ENTRIES // entries_in_row, 64)
         shortcut = self.shortcut if question is blended else None
-        if (
-            shortcut is not None
-            and not isinstance(index, slice)
-            and 2 * len(index) > values.shape[-1]
-        ):
-            # Picking most of the columns costs more than multiplying the rest by 0.
-            wide = put(np.zeros(values.shape[-1]), index, shortcut.weights)
-            shortcut = shortcut._replace(weights=wide)
+        if shortcut is not None:
+            shortcut, wanted = shortcut.reading(index, values.shape[-1])
 
         def of_block(start: int) -> np.ndarray:
             rows = slice(start, start + height)
             block = values[..., rows, :]
-            if shortcut is not None:
-                is_whole = len(shortcut.weights) == block.shape[-1]
-                blend = shortcut.of_block(block if is_whole else block[:, index])
-                if blend is not None:
-                    return blend[:, None]
+            if shortcut is not None and (blend := shortcut.of_block(block[:, wanted])) is not None:
+                return blend[:, None]
             block = np.asarray(block[..., index], float)
             if not np.isfinite(block).all():
                 self.refuse_bad(block, start)

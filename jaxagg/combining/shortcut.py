@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxagg._arrays import put
 from jaxagg.models import GapFilled, Guarded, Linear, Model, core, find, layers
 
 
@@ -31,6 +32,17 @@ class Shortcut(NamedTuple):
         guard = guarded.guard
         reach = guard.reach[weights != 0].min(initial=np.inf)
         return cls(weights, *map(float, (intercept, reach, guard.low, guard.high)))
+
+    def reading(
+        self, index: np.ndarray | slice, width: int
+    ) -> tuple["Shortcut", np.ndarray | slice]:
+        """How best to read the columns `index` of so many: a shortcut, and the columns to give it.
+
+        Picking most of them costs more than multiplying the rest by 0.
+        """
+        if isinstance(index, slice) or 2 * len(index) <= width:
+            return self, index
+        return self._replace(weights=put(np.zeros(width), index, self.weights)), slice(None)
 
     @np.errstate(all="ignore")
     def of_block(self, values: np.ndarray) -> np.ndarray | None:
