@@ -55,10 +55,9 @@ def image(n):
     return int(2 * n**0.5) | 1, int(3 * n**0.5) | 1
 
 
-def by_series(predictions, y):
-    return jaxagg.combine(
-        predictions, y, series=np.arange(len(y)) % (len(y) // 30), time=np.arange(len(y))
-    )
+def by_series(predictions, y, method="auto"):
+    time = np.arange(len(y))
+    return jaxagg.combine(predictions, y, method, series=time % (len(y) // 30), time=time)
 
 
 WORK = {
@@ -70,6 +69,7 @@ WORK = {
     "auto, n x 53, `max_models=5`": combining("auto", 53, max_models=5),
     'auto, n x 53, `missing="skip"`': combining("auto", 53, missing="skip"),
     "auto, n x 23, `series` and `time`": on_library(by_series, 23),
+    "local, n x 23, `series` and `time`": on_library(partial(by_series, method="local"), 23),
     "l1_mixture, n x 7": combining("l1_mixture", 7),
     "`predict`, auto, n x 53, polars": predicting("auto", pl.DataFrame),
     "`predict`, local, n x 53": predicting("local"),
