@@ -9,7 +9,7 @@ from jaxagg.methods.greedy import Greedy
 from jaxagg.methods.lattices import L1Mixture, MultiDirection
 from jaxagg.methods.local import Local
 from jaxagg.methods.trimmed import Median, TrimmedMean
-from jaxagg.mixing.directions import Tuning
+from jaxagg.mixing.corrections import Tuning
 
 __all__ = [
     "ARM",

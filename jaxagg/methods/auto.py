@@ -11,7 +11,7 @@ from jaxagg.methods.convex import SHORT, fit_limited
 from jaxagg.methods.pooling import fit_recalibrated
 from jaxagg.mixing import crossfit
 from jaxagg.mixing.convex import solve_convex, support_first
-from jaxagg.mixing.directions import Tuning, mean_product
+from jaxagg.mixing.corrections import Tuning, mean_product
 from jaxagg.mixing.objective import is_unbounded
 from jaxagg.mixing.scoring import Point, fisher_scoring
 from jaxagg.mixing.solvers import LossSolver

@@ -26,10 +26,8 @@ from jaxagg.mixing.arm import Stages
 from jaxagg.mixing.densities import Densities, as_densities
 from jaxagg.mixing.frame import Frame, check_row_sigma, frame_of
 from jaxagg.mixing.l1 import (
-    LEAST_PARTICLES,
     TOLERANCE,
     check_radius,
-    host_log_star_prior,
     lattice_mixture,
     section_3_prior,
     theorem_prior,
@@ -38,12 +36,15 @@ from jaxagg.mixing.lattice_priors import MAX_RESOLUTION
 from jaxagg.mixing.likelihood import Likelihood
 from jaxagg.mixing.particles import ISLANDS, Mixture, Rivals, sample_mixture
 from jaxagg.mixing.particles.chunks import Report, report_to
+from jaxagg.mixing.priors import log_star_among
 from jaxagg.models import Linear
 from jaxagg.sources.base import Source, usable
 from jaxagg.sources.rows import Rows
 
 DIRECTIONS = ("adaptation", "first", "sparse")
 MAX_CANDIDATES = 4096  # Moves read two Gram matrices.
+LEAST_PARTICLES = 128  # For each order of the rows.
+WIDE = 256  # Past so many candidates, `L1Mixture` halves its particles.
 LARGE_ERROR = 1.5 * TOLERANCE
 NOISY = Notice(
     f"The Monte Carlo error is over {LARGE_ERROR:.0%} of the residual sd: see "
@@ -109,13 +110,10 @@ class _Regression(NamedTuple):
         )
 
     def effort(self, particles: int) -> tuple[float, int]:
-        """The tolerance and the particles for each order.
-
-        An order is sampled again only if it would make the mean's error large by itself.
-        """
+        """The tolerance and the particles for each order, whose errors average out."""
         orders = len(self.keys)
         each = max(particles // orders, min(particles, LEAST_PARTICLES))
-        return LARGE_ERROR * orders, each // ISLANDS * ISLANDS
+        return LARGE_ERROR * orders**0.5, each // ISLANDS * ISLANDS
 
     def for_each_order(self, sample: Callable[[Tensor, Stages, Report], Result]) -> Result:
         """What `sample` returns for each order, on a leading axis."""
@@ -151,7 +149,8 @@ class _Regression(NamedTuple):
 
 def _read_settings(method: "L1Mixture | MultiDirection") -> None:
     """Checks the settings that both methods have, and stores them in one form."""
-    check_count("particles", method.particles, 8 * ISLANDS, 2**20)
+    if method.particles is not None:
+        check_count("particles", method.particles, 8 * ISLANDS, 2**20)
     check_count("shuffles", method.shuffles, 0, MAX_SHUFFLES)
     check_radius(method.radius)
     object.__setattr__(method, "errors", as_densities(method.errors))
@@ -172,12 +171,13 @@ class L1Mixture(Method):
             y's, and the first half of the rows is a burn-in.
         resolution: steps from the centre to a corner of that ball, or by default of the unit
             ball. The default gives the paper's 2^k points.
-        particles: shared among the shuffles, which get at least 256 each. A small lattice of a
-            given radius is listed instead.
+        particles: shared among the shuffles, which get at least 128 each. The default is 2,048,
+            or 1,024 for over 256 candidates. A small lattice of a given radius is listed instead.
         shuffles: how many random orders of the rows to average. 0 keeps the rows' own order.
         errors: a density from `jaxagg.mixing`, or a tuple of them to mix over (section 5).
             Sampling is slower unless it is Gaussian.
-        sigma: the noise's sd, if known: a number or (rows, 1). All rows are then mixed.
+        sigma: the noise's sd, if known: a number or (rows, 1). With a radius, all rows are then
+            mixed.
     """
 
     name: ClassVar[str] = "l1_mixture"
@@ -186,7 +186,7 @@ class L1Mixture(Method):
     factorises: ClassVar[bool] = True
     radius: float | None = field(default=None, metadata=STATIC)
     resolution: int | None = field(default=None, metadata=STATIC)
-    particles: int = field(default=2048, metadata=STATIC)
+    particles: int | None = field(default=None, metadata=STATIC)
     shuffles: int = field(default=8, metadata=STATIC)
     errors: Densities = field(default=Gaussian(), metadata=STATIC)
     sigma: ArrayLike | None = None
@@ -202,7 +202,8 @@ class L1Mixture(Method):
         shape = data.rows, len(data.columns)
         prior, listed = theorem_prior(*shape, self.radius, self.resolution, source.dtype)
         errors, y, *_ = data.frame
-        effort = data.effort(self.particles)
+        default_particles = 1024 if len(data.columns) > WIDE else 2048
+        effort = data.effort(self.particles or default_particles)
 
         def sample(key: Tensor, stages: Stages, report: Report) -> tuple[Array, Array]:
             return lattice_mixture(
@@ -224,7 +225,8 @@ class MultiDirection(Method):
     so put the likeliest first. `details` has each direction's weight, and the `monte_carlo_error`.
 
     Args:
-        particles, shuffles: as for `L1Mixture`.
+        particles: shared among the shuffles, which get at least 128 each.
+        shuffles: as for `L1Mixture`.
         directions: which ones to mix.
         radius, errors, sigma: as for `L1Mixture`.
     """
@@ -246,16 +248,23 @@ class MultiDirection(Method):
             raise ValueError(f"directions must be among {DIRECTIONS}, not {self.directions!r}.")
         object.__setattr__(self, "directions", tuple(self.directions))
 
+    def _fit_exactly(self, source: Source, task: Task) -> Fit:
+        """Adaptation alone has no lattice to sample."""
+        fit = ARM(self.errors, "log_star", self.shuffles, self.sigma).fit(source, task)
+        zero = namespace(source.mean_squares).zeros((), source.mean_squares.dtype)
+        details = dict.fromkeys([*DIRECTIONS, "monte_carlo_error"], zero)
+        return fit._replace(details=details | {"adaptation": zero + 1})
+
     def fit(self, source: Source, task: Task) -> Fit:
         """Fits one problem."""
         if set(self.directions) == {"adaptation"}:
-            return ARM(self.errors, "log_star", self.shuffles, self.sigma).fit(source, task)
+            return self._fit_exactly(source, task)
         data = _Regression.of(revisit(source), self, task.seed)
         size = len(data.columns)
         adapts, *lattices = (direction in self.directions for direction in DIRECTIONS)
         prior = section_3_prior(data.rows, size, self.radius, tuple(lattices), source.dtype)
         errors, y, sigma, *_ = data.frame
-        log_prior = masked(host_log_star_prior(size), data.is_real & adapts, -np.inf)
+        log_prior = masked(log_star_among(np.arange(1, size + 1)), data.is_real & adapts, -np.inf)
         rivals = Rivals(_shareable(data.errors / sigma), log_prior.astype(source.dtype))
         effort = data.effort(self.particles)
 

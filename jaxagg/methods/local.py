@@ -8,7 +8,7 @@ import jax
 from jaxagg._arrays import Tensor, divide, namespace, put
 from jaxagg.methods.auto import CrossFitted, cross_fit, shortlist_of, tuning_for
 from jaxagg.methods.base import Fit, Method, Task, revisit
-from jaxagg.mixing.directions import Tuning
+from jaxagg.mixing.corrections import Tuning
 from jaxagg.mixing.panels import series_changes
 from jaxagg.mixing.series import Series
 from jaxagg.mixing.variation import fit_variation

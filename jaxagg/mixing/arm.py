@@ -39,6 +39,13 @@ class Stages(NamedTuple):
     stop: Tensor
     weight: Tensor  # Of each row, before ordering. A likelihood is raised to this power.
 
+    def rows_from(self, start: Tensor, stop: Tensor, size: int) -> tuple[Tensor, Tensor]:
+        """The `size` rows from position `start` on, and their weights: 0 from `stop` on."""
+        xp = namespace(self, start)
+        positions = start + xp.arange(size, dtype=np.int32)
+        rows = self.order[xp.minimum(positions, self.stop - 1)]
+        return rows, xp.where(positions < stop, self.weight[..., rows], 0)
+
     def variance_weights(self) -> Array:
         """By position in the order: the weight of each row that estimates variances, and else 0."""
         return jnp.where(jnp.arange(len(self.order)) < self.split, self.weight[self.order], 0)
@@ -48,8 +55,14 @@ def in_order(y: Array, split: int | None = None) -> Stages:
     """Every row as given, with the first half (or `split` rows) for the variances."""
     rows = len(y)
     if split is None and rows < 2:
-        raise ValueError("ARM needs two rows to estimate a variance and mix. Pass sigma instead.")
+        raise ValueError("Too few rows: ARM needs one for each of its two stages.")
     return Stages(jnp.arange(rows), rows // 2 if split is None else split, rows, jnp.ones_like(y))
+
+
+def unit_of(y: Array) -> Array:
+    """The range of y, or 1 if it has none. In this unit, squares keep within float32's range."""
+    extent = jnp.ptp(lax.stop_gradient(y))
+    return jnp.where(extent > 0, extent, 1)
 
 
 def _at(values: Tensor, rows: Tensor) -> Tensor:
@@ -87,9 +100,7 @@ def _fold(
 
     def in_blocks(height: int) -> State:
         def body(block: Array, state: State) -> State:
-            position = first + block * height + jnp.arange(height)
-            rows = stages.order[jnp.minimum(position, stop - 1)]
-            return step(state, rows, jnp.where(position < stop, stages.weight[..., rows], 0))
+            return step(state, *stages.rows_from(first + block * height, stop, height))
 
         return lax.fori_loop(0, (stop - first + height - 1) // height, body, start)
 
@@ -318,7 +329,7 @@ def check_sigma(shape: tuple[int, ...], rows: int, size: int) -> None:
 def _checked(
     y: Array, size: int, log_prior: ArrayLike | None, sigma: ArrayLike | None
 ) -> tuple[Stages, Array, Array | None]:
-    """The rows in their own order, the log prior and sigma, from a kernel's arguments."""
+    """The rows in their own order, the log prior, and sigma in `unit_of(y)`."""
     log_prior = jnp.asarray(jnp.zeros(size) if log_prior is None else log_prior, y.dtype)
     if log_prior.shape != (size,):
         raise ValueError(f"log_prior must have shape ({size},), not {log_prior.shape}.")
@@ -326,7 +337,7 @@ def _checked(
         return in_order(y), log_prior, None
     sigma = jnp.atleast_1d(jnp.asarray(sigma, y.dtype))
     check_sigma(sigma.shape, len(y), size)
-    return in_order(y, 0), log_prior, sigma
+    return in_order(y, 0), log_prior, sigma / unit_of(y)
 
 
 @partial(jax.jit, static_argnames="errors")
@@ -360,8 +371,9 @@ def arm_weights(
     """
     predictions, y = regression_inputs(predictions, y)
     stages, log_prior, sigma = _checked(y, predictions.shape[1], log_prior, sigma)
-    noise = Noise(as_densities(errors), sigma, y.var())
-    columns = Held(predictions - y[:, None])
+    unit = unit_of(y)
+    noise = Noise(as_densities(errors), sigma, (y / unit).var())
+    columns = Held((predictions - y[:, None]) / unit)
     variances = None
     if sigma is None:
         variances = _mean_squares(columns, stages._replace(split=0, stop=stages.split), noise)
@@ -397,14 +409,15 @@ def net_weights(
     if net.shape[1:] != predictions.shape[1:] or net.size == 0:
         raise ValueError(f"net must have shape (points, {predictions.shape[1]}), not {net.shape}.")
     # y is subtracted before the product, since candidates may sit at 1e6 +- 1.
-    features = jnp.column_stack([y[:, None] - predictions, y])
+    unit = unit_of(y)
+    features = jnp.column_stack([y[:, None] - predictions, y]) / unit
     coefficients = spread(jnp.vstack([net.T, 1 - net.sum(axis=1)]), devices)
     stages, log_prior, sigma = _checked(y, len(net), log_prior, sigma)
 
     def residuals(rows: Array) -> Array:
         return dot(features[rows], coefficients)
 
-    noise = Noise(as_densities(errors), sigma, y.var())
+    noise = Noise(as_densities(errors), sigma, (y / unit).var())
     estimate = partial(net_sigma, features, coefficients, stages)
     sigma, stages = _settle_sigma(estimate, stages, log_prior, noise)
     pairs = jnp.tile(log_prior, len(noise.densities))

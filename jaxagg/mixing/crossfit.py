@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxagg._arrays import Tensor, divide, masked, namespace
-from jaxagg.mixing.directions import Training, Tuning, fit_directions, mean_product
+from jaxagg.mixing.corrections import Training, Tuning, fit_directions, mean_product
 from jaxagg.mixing.folds import Plan, Step
 from jaxagg.sources.base import down_columns
 from jaxagg.sources.summary import ERRORS, ONE, Folding, Summary

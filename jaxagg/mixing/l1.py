@@ -13,7 +13,7 @@ from jax.typing import ArrayLike, DTypeLike
 from jaxagg._host import progress
 from jaxagg._numerics import dot, regression_inputs, standard_promotion
 from jaxagg.mixing import lattice_priors
-from jaxagg.mixing.arm import Stages, in_order
+from jaxagg.mixing.arm import Stages, in_order, unit_of
 from jaxagg.mixing.densities import Densities, Gaussian
 from jaxagg.mixing.frame import Frame, check_row_sigma, frame_of
 from jaxagg.mixing.lattice import lattice_size
@@ -22,12 +22,11 @@ from jaxagg.mixing.likelihood import Likelihood
 from jaxagg.mixing.listing import listed_mixture
 from jaxagg.mixing.particles import Balls, Prior, sample_mixture
 from jaxagg.mixing.particles.chunks import Report, ignore, report_to
-from jaxagg.mixing.priors import log_star_prior
+from jaxagg.mixing.priors import log_star_among
 
 LISTED_POINTS = 2**17  # Up to here, listing the lattice is faster than sampling it.
 LISTED_CANDIDATES = 64
 TOLERANCE = 0.025
-LEAST_PARTICLES = 256  # For each order of the rows.
 
 
 class L1Estimate(NamedTuple):
@@ -51,10 +50,12 @@ def check_radius(radius: float | None) -> None:
         )
 
 
-@lru_cache(maxsize=8)
-def host_log_star_prior(size: int) -> np.ndarray:
-    """`log_star_prior` as a NumPy array, even under `jit`."""
-    return np.asarray(jax.jit(partial(log_star_prior, size)).lower().compile()(), float)
+def _check_resolution(resolution: int) -> None:
+    if not 1 <= resolution <= MAX_RESOLUTION:
+        raise ValueError(
+            f"The lattice's resolution must be from 1 to {MAX_RESOLUTION:,}, not {resolution:,}. "
+            "It grows with the radius: pass a smaller one, or None."
+        )
 
 
 def _balls(resolution: int, slots: int, width: int, mixes_radii: bool) -> Balls:
@@ -63,8 +64,7 @@ def _balls(resolution: int, slots: int, width: int, mixes_radii: bool) -> Balls:
     if mixes_radii:
         limits = lattice_priors.ball_limits(resolution, slots)
     distance = np.abs(np.arange(len(limits)) - limits.searchsorted(resolution))
-    log_chances = host_log_star_prior(len(limits))[distance]
-    log_chances -= np.logaddexp.reduce(log_chances)
+    log_chances = log_star_among(distance + 1)
     count = np.minimum(np.arange(width), slots)  # Larger counts are padding.
     log_dilutions = lattice_priors.log_dilutions(limits, log_chances, resolution, count)
     return Balls._make([limits, np.exp(log_chances), log_dilutions])
@@ -89,11 +89,9 @@ def as_prior(
 def _uniform_prior(
     candidates: int, support: int, resolution: int, dtype: np.dtype, mixes_radii: bool = False
 ) -> Prior:
-    if not (1 <= resolution <= MAX_RESOLUTION and 1 <= support <= candidates):
-        raise ValueError(
-            f"resolution must be from 1 to {MAX_RESOLUTION:,} and support from 1 to {candidates}, "
-            f"not {resolution} and {support}. A larger radius needs a larger resolution."
-        )
+    _check_resolution(resolution)
+    if not 1 <= support <= candidates:
+        raise ValueError(f"support must be from 1 to {candidates}, not {support}.")
     table = lattice_priors.uniform_prior(candidates, support, resolution)
     return as_prior([table], resolution, dtype, mixes_radii)
 
@@ -120,7 +118,9 @@ def section_3_prior(
     """The lattice's "first" and "sparse" directions, each with probability 1 if in `parts`."""
     largest = lattice_priors.largest_dense(rows, candidates)
     resolution = lattice_priors.paper_resolution(rows, largest, radius or 1)
-    tables = lattice_priors.direction_priors(host_log_star_prior(candidates), rows, resolution)
+    _check_resolution(resolution)
+    log_first = log_star_among(np.arange(1, candidates + 1))
+    tables = lattice_priors.direction_priors(log_first, rows, resolution)
     chosen = [
         np.where(is_chosen, table, -np.inf)
         for is_chosen, table in zip(parts, tables.values(), strict=True)
@@ -173,7 +173,7 @@ def _scale(
 ) -> _Scaled:
     predictions, y = regression_inputs(predictions, y)
     stages = in_order(y)
-    unit = jnp.where(jnp.ptp(y) > 0, jnp.ptp(y), 1)
+    unit = unit_of(y)
     errors = (predictions - y[:, None]) / unit
     centre = jnp.zeros((), y.dtype)
     if centres:
@@ -222,9 +222,9 @@ def sample_lattice(
         resolution: the lattice is `l1_lattice(candidates, resolution)`.
         particles: a multiple of 4.
         support: if given, the prior first draws this many candidates, then a point on them.
-        tolerance: while `error` is above this, it tries again with longer moves: once, and once
-            more if that helped. The default is 0.0005 times the root of the number of non-zeros of
-            a point, or of 10.
+        tolerance: while `error` is above this, it samples again and pools the results: once, and
+            once more if that helped. The default is 0.0005 times the root of the number of
+            non-zeros of a point, or of 10.
         errors: the density h, or a tuple of them to mix over (section 5). Unless it is Gaussian,
             each Metropolis step reads the rows again, which takes longer.
         sigma: the noise's sd, if known: a number or (rows, 1). All rows are then mixed.
@@ -270,12 +270,12 @@ def l1_mixture(
         predictions: (rows, candidates), held out.
         y: (rows,).
         radius: of the l1 ball, if it is known. By default the mixture adapts to the l1 norm
-            (Remark 11): radius 2^(j / 4), up to 1,024, has prior exp(-log*(|j| + 1)). Each
+            (Remark 11): the radii 2^(j / 4) have a log* prior, from 1 outwards. Each
             candidate is then centred on its own mean, and the first half of the rows is a burn-in.
         resolution: steps from the centre to a corner of that ball, or by default of the unit
             ball. The default gives the paper's 2^k points.
         particles, tolerance: as for `sample_lattice`, with smaller effort by default.
-        errors, sigma: as for `sample_lattice`.
+        errors, sigma: as for `sample_lattice`. Without a radius, the burn-in remains.
     """
     check_radius(radius)
     likelihood = Likelihood.of(errors, sigma, radius)

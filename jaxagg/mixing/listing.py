@@ -68,9 +68,7 @@ def _mix_span(net: _Net, progress: _Progress) -> _Progress:
     """Steps 4 and 5 of ARM over the next rows, whose prior is the posterior so far."""
     span = _span(net)
     stages = net.stages
-    positions = progress.position + jnp.arange(span)
-    rows = stages.order[jnp.minimum(positions, stages.stop - 1)]
-    weight = jnp.where(positions < stages.stop, stages.weight[rows], 0)
+    rows, weight = stages.rows_from(progress.position, stages.stop, span)
     features = net.features[rows]
     length = jnp.minimum(span, stages.stop - progress.position)
     log_posterior, total = mix_rows(

@@ -19,7 +19,7 @@ from jaxagg._arrays import (
     select,
     where_set,
 )
-from jaxagg.mixing.directions import mean_product
+from jaxagg.mixing.corrections import mean_product
 from jaxagg.mixing.folds import Plan, Step
 from jaxagg.mixing.logistic import Design, Expansion
 from jaxagg.models.pooled import Recalibration, smoothed, softmax, weighted

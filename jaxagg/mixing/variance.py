@@ -51,7 +51,10 @@ def neighbour_variance(X: ArrayLike, y: ArrayLike) -> Array:
 
     def nearest(row: Array) -> Array:
         distance = ((scaled - scaled[:, row, None]) ** 2).sum(axis=0)
-        return jnp.argmin(jnp.where(rows == row, jnp.inf, distance))
+        distance = jnp.where(rows == row, jnp.inf, distance)
+        # Ties go to the next row round. Otherwise one row's noise would enter all their terms.
+        steps_ahead = (rows - row) % len(y)
+        return jnp.argmin(jnp.where(distance == distance.min(), steps_ahead, len(y)))
 
     neighbours = lax.map(nearest, rows, batch_size=32)
     return ((y - y[neighbours]) ** 2).mean() / 2

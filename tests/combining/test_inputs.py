@@ -106,7 +106,6 @@ DEGENERATE = {
 
 @every_method
 @pytest.mark.parametrize("kind", DEGENERATE)
-@pytest.mark.filterwarnings("ignore:The Monte Carlo error")  # Six rows leave it near the limit.
 def test_degenerate_data_gives_valid_weights(kind, method):
     predictions, y = DEGENERATE[kind]
     blend = jaxagg.combine(predictions, y, method)

@@ -110,6 +110,17 @@ def test_arm_holds_no_copy_of_a_large_matrix():
     assert peak < predictions.nbytes / 3
 
 
+def test_adaptation_alone_has_the_same_details():
+    blend = jaxagg.combine(*library(90, 3), methods.MultiDirection(directions=("adaptation",)))
+    assert blend.details == {"adaptation": 1, "first": 0, "sparse": 0, "monte_carlo_error": 0}
+
+
+@pytest.mark.parametrize("method", [methods.L1Mixture, methods.MultiDirection])
+def test_a_huge_radius_is_refused(method):
+    with pytest.raises(ValueError, match="grows with the radius"):
+        jaxagg.combine(*library(90, 3), method(radius=1e8))
+
+
 def test_prices():
     psi = risk.aggregation_price(100, np.array([9, 10]))
     np.testing.assert_allclose(psi, [0.09 * np.log(109 / 9), np.log(10) / 460.517**0.5], rtol=1e-5)

@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import jax
 import numpy as np
@@ -20,6 +21,13 @@ DENSITIES = [
 
 def close(actual, expected, dtype):
     np.testing.assert_allclose(actual, expected, atol=1e-4 if dtype == np.float32 else 1e-9, rtol=0)
+
+
+@pytest.mark.parametrize("unit", [1e-22, 1e22])
+def test_float32_weights_do_not_depend_on_the_units(unit):
+    predictions, y = rivals(40, np.float32, size=3)
+    for kernel in (mixing.arm_weights, partial(mixing.net_weights, net=np.eye(3, dtype="f"))):
+        close(kernel(predictions * unit, y * unit), kernel(predictions, y), np.float32)
 
 
 def rivals(rows, dtype, size=5):
@@ -104,7 +112,7 @@ def test_lattice_is_every_point_once(dim, resolution):
         (lambda: mixing.l1_lattice(0, 2), "at least 1"),
         (lambda: mixing.StudentT(4), "df > 4"),
         (lambda: mixing.arm_weights(np.ones((4, 2)), np.ones((4, 1))), r"\(rows,\)"),
-        (lambda: mixing.arm_weights(np.ones((1, 2)), np.ones(1)), "two rows"),
+        (lambda: mixing.arm_weights(np.ones((1, 2)), np.ones(1)), "Too few rows"),
         (lambda: mixing.arm_weights(np.ones((4, 2)), np.ones(4), sigma=np.ones(4)), "sigma"),
         (lambda: mixing.arm_weights(np.ones((4, 2)), np.ones(4), log_prior=np.ones(3)), "prior"),
         (lambda: mixing.net_weights(np.ones((4, 2)), np.ones(4), np.ones((2, 5))), "net"),

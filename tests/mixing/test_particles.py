@@ -218,6 +218,12 @@ def test_l1_mixture_centres_and_scales(x64):
     assert estimate.intercept == pytest.approx((y.mean() + 1e6) * (1 - expected.sum()))
 
 
+def test_tied_inputs_do_not_all_share_one_neighbour():
+    X = np.random.default_rng(0).integers(2, size=(4000, 2)).astype(float)
+    responses = np.random.default_rng(1).normal(size=(5, 4000))
+    np.testing.assert_allclose([mixing.neighbour_variance(X, y) for y in responses], 1, rtol=0.1)
+
+
 def test_variance_estimates():
     rng = np.random.default_rng(0)
     X = rng.uniform(size=(4000, 2))

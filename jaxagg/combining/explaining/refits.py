@@ -20,7 +20,7 @@ from jaxagg.combining.validation import cross_validate, follows_from_moments
 from jaxagg.methods import Auto
 from jaxagg.methods.auto import shortlist_of
 from jaxagg.methods.base import Task
-from jaxagg.mixing.directions import mean_product
+from jaxagg.mixing.corrections import mean_product
 from jaxagg.models import core
 from jaxagg.sources.base import Shortlist
 from jaxagg.sources.chances import by_candidate

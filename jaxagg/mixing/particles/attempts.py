@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxagg._arrays import Tensor, namespace
+from jaxagg._arrays import Tensor, divide, namespace, select
 from jaxagg.mixing.arm import Stages
 from jaxagg.mixing.likelihood import Likelihood
 from jaxagg.mixing.particles import chunks, sampler
@@ -17,10 +17,12 @@ from jaxagg.mixing.particles.problem import ISLANDS, Problem, Rivals, VarianceSt
 from jaxagg.mixing.particles.sampler import Run, Totals
 from jaxagg.mixing.particles.variance_stage import summarise
 
-EFFORTS = (1 / 3, 1, 3)  # Of each attempt: see `moves.planned_steps`.
-# An attempt that keeps more than this share of the last one's error is the final one. Islands that
-# have settled in different modes need more of them, not longer moves.
-FUTILE = 0.8
+LEAST_EFFORT = 1 / 3  # See `moves.planned_steps`.
+MOST_GROWTH = 3  # An attempt takes at most this many times the effort of all before it.
+MOST_ATTEMPTS = 3
+# An attempt that leaves more than this share of the error is the final one. Islands that have
+# settled in different modes need more of them, not longer moves.
+FUTILE = 0.85
 
 
 class Mixture(NamedTuple):
@@ -40,8 +42,9 @@ class _Request(NamedTuple):
 
 
 class _Attempt(NamedTuple):
-    mixture: Mixture
+    mixture: Mixture  # Pooled over all of them so far.
     made: Tensor  # How many there have been.
+    effort: Tensor  # In all.
     is_wanting: Tensor
 
 
@@ -61,8 +64,15 @@ def _monte_carlo_error(request: _Request, coefficients: Tensor, rivals: Tensor) 
     return xp.sqrt(disagreement / len(coefficients) / size)
 
 
+def _pooled(earlier: Mixture, later: Mixture) -> Mixture:
+    """The mean of two independent estimates, weighted by their precision."""
+    share = divide(earlier.error**2, earlier.error**2 + later.error**2, 1)
+    mean = jax.tree.map(lambda a, b: a + share * (b - a), earlier, later)
+    return mean._replace(error=share**0.5 * later.error)
+
+
 @unless_numpy
-def _conclude(request: _Request, totals: Totals, previous: _Attempt) -> _Attempt:
+def _conclude(request: _Request, totals: Totals, effort: Tensor, previous: _Attempt) -> _Attempt:
     xp = namespace(totals)
     problem = request.problem
     rivals = sum(xp.split(totals.rivals, len(problem.likelihood.densities), axis=1))
@@ -75,26 +85,31 @@ def _conclude(request: _Request, totals: Totals, previous: _Attempt) -> _Attempt
         parts=(totals.parts / mass).mean(axis=0),
         error=error,
     )
+    is_first = previous.made == 0
+    mixture = select(is_first, mixture, _pooled(previous.mixture, mixture))
     made = previous.made + 1
-    has_helped = (made == 1) | (error < FUTILE * previous.mixture.error)
-    return _Attempt(mixture, made, (error > request.tolerance) & has_helped & (made < len(EFFORTS)))
+    has_helped = is_first | (mixture.error < FUTILE * previous.mixture.error)
+    is_wanting = (mixture.error > request.tolerance) & has_helped & (made < MOST_ATTEMPTS)
+    return _Attempt(mixture, made, previous.effort + effort, is_wanting)
 
 
 @unless_numpy
-def _plan(request: _Request, made: Tensor) -> tuple[Tensor, Tensor]:
-    """The seed and the effort of the next attempt."""
-    efforts = namespace(request).asarray(EFFORTS, request.problem.y.dtype)
-    return branch(seed_of(request.words), made), efforts[made]
+def _plan(request: _Request, attempt: _Attempt) -> tuple[Tensor, Tensor]:
+    """The next seed, and the effort that should meet the tolerance: error^2 falls as 1 / effort."""
+    xp = namespace(request, attempt)
+    growth = divide(attempt.mixture.error, request.tolerance, MOST_GROWTH) ** 2 - 1
+    effort = xp.maximum(attempt.effort * xp.clip(growth, 1, MOST_GROWTH), LEAST_EFFORT)
+    return branch(seed_of(request.words), attempt.made), effort.astype(attempt.effort.dtype)
 
 
 def _try_again(
     particles: int, report: chunks.Report, request: _Request, attempt: _Attempt
 ) -> _Attempt:
-    run = Run(request.problem, request.stage, *_plan(request, attempt.made))
+    run = Run(request.problem, request.stage, *_plan(request, attempt))
     totals = sampler.finish(run, sampler.init(run, particles=particles), report).totals
     if namespace(request) is np:
         totals = jax.device_get(totals)
-    return _conclude(request, totals, attempt)
+    return _conclude(request, totals, run.effort, attempt)
 
 
 def _is_wanting(request: _Request, attempt: _Attempt) -> Tensor:
@@ -126,7 +141,7 @@ def sample_mixture(
         stages: which rows estimate variances, and the order in which the others are mixed.
         prior: on the lattice.
         rivals: further candidates, or None.
-        tolerance: while the error is above this, it starts again with more Metropolis steps.
+        tolerance: while the error is above this, it samples again and pools the results.
         particles: a multiple of `ISLANDS`.
         likelihood: how the rows are scored.
         report: an eager call tells it how many rows are done.
@@ -139,6 +154,6 @@ def sample_mixture(
     problem = Problem(errors, y, stages, prior, rivals, likelihood)
     request = _Request(problem, summarise(problem), words_of(key), tolerance)
     widths = errors.shape[1], len(rivals.log_prior), len(prior.parts), ()
-    nothing = _Attempt(Mixture(*map(zeros, widths)), np.int32(0), is_wanting=np.True_)
+    nothing = _Attempt(Mixture(*map(zeros, widths)), np.int32(0), zeros(()), is_wanting=np.True_)
     try_again = partial(_try_again, particles, report)
     return chunks.repeat_long_steps(_is_wanting, try_again, request, nothing).mixture

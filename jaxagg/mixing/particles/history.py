@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxagg._arrays import Tensor
 from jaxagg._numerics import contract
-from jaxagg.mixing.particles.problem import Problem, log_likelihoods, rows_from
+from jaxagg.mixing.particles.problem import Problem, log_likelihoods
 
 BLOCK = 128  # Rows per step.
 
@@ -39,7 +39,7 @@ class History(NamedTuple):
 
         def add_block(number: Array, total: Array) -> Array:
             start = first + number * BLOCK
-            rows, weight = rows_from(stages, start, stop, BLOCK)
+            rows, weight = stages.rows_from(start, stop, BLOCK)
             turns = jnp.maximum(start + jnp.arange(BLOCK), first_mixed - 1)
             power = weight * jnp.where(turns == self.position, 1 - self.left, 1)
             terms = log_likelihoods(likelihood, errors_at(rows), variance)

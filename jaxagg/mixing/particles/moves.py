@@ -59,7 +59,6 @@ class Target(NamedTuple):
 class Move(NamedTuple):
     """What stays fixed while the particles move."""
 
-    target: Target
     products: Array  # (2, candidates + 1, candidates + 1): those of v and of S.
     blend: Array  # (2,): what each of them counts for in the guide.
     guide: Guide
@@ -144,7 +143,7 @@ def init(target: Target, points: Array, seed: Array, effort: Array) -> tuple[Mov
     guide = Guide(matrix.astype(ROUGH), precision.astype(ROUGH), prior, log_prior, most)
     steps = planned_steps(effort, place.non_zeros.mean(dtype=points.dtype), len(points) - 1)
     log_density = _log_density(target, guide, place, points, squares)
-    move = Move(target, _pair(*both), blend, guide, seed, steps, log_density)
+    move = Move(_pair(*both), blend, guide, seed, steps, log_density)
     return move, Chain(points, gradients, squares, place, log_density, steps=jnp.int32(0))
 
 
@@ -160,14 +159,14 @@ def _luck(seed: Array, points: Array) -> Array:
 
 
 @stored
-def _judge(move: Move, chain: Chain, proposal: Proposal) -> tuple[Array, Array]:
+def _judge(target: Target, move: Move, chain: Chain, proposal: Proposal) -> tuple[Array, Array]:
     """The `squares` and `log_density` of the proposed points."""
     entries, amounts, place, _ = proposal
     pairs = entries[:, None] * len(chain.points) + entries
     bend = (amounts * look_up(move.products.reshape(2, -1), pairs)).sum(axis=2)
     squares = chain.squares + (amounts * (2 * entry(chain.gradients, entries) + bend)).sum(axis=1)
     points = _shift(chain.points, entries, amounts)
-    return squares, _log_density(move.target, move.guide, place, points, squares)
+    return squares, _log_density(target, move.guide, place, points, squares)
 
 
 @stored
@@ -175,13 +174,14 @@ def _is_accepted(luck: Luck, before: Array, after: Array, log_ratio: Array) -> A
     return jnp.log(luck.acceptance) < _over_densities(after) - _over_densities(before) + log_ratio
 
 
-def step(move: Move, chain: Chain) -> Chain:
+def step(fixed: tuple[Target, Move], chain: Chain) -> Chain:
     """One Metropolis-Hastings step of every particle."""
+    target, move = fixed
     seed = branch(move.seed, chain.steps)
     luck = Luck(*_luck(branch(seed, 0), chain.points))
     gradient = move.blend[0] * chain.gradients[0] + move.blend[1] * chain.gradients[1]
     proposal = propose(seed, luck, move.guide, chain.points, gradient, chain.place)
-    squares, log_density = _judge(move, chain, proposal)
+    squares, log_density = _judge(target, move, chain, proposal)
     accept = _is_accepted(luck, chain.log_density, log_density, proposal.log_ratio)
 
     amounts = jnp.where(accept, proposal.amounts, 0)
@@ -207,7 +207,8 @@ def _as_particles(move: Move, chain: Chain) -> Particles:
     return Particles(chain.points, chain.squares[0], density.astype(jnp.int32), rise < MOST_RISE)
 
 
-def _has_steps_left(move: Move, chain: Chain) -> Array:
+def _has_steps_left(fixed: tuple[Target, Move], chain: Chain) -> Array:
+    _, move = fixed
     return chain.steps < move.steps
 
 
@@ -223,4 +224,4 @@ def move_particles(target: Target, points: Array, seed: Array, effort: Array) ->
     """The particles after all the steps of one move."""
     move, chain = init(target, points, seed, effort)
     work = step_work(target.problem, points.shape[1])
-    return _as_particles(move, repeat(_has_steps_left, step, move, chain, work))
+    return _as_particles(move, repeat(_has_steps_left, step, (target, move), chain, work))

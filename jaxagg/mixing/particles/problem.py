@@ -65,14 +65,6 @@ def as_points(z: Tensor, resolution: Tensor) -> Tensor:
     return namespace(z).vstack([z, z.sum(axis=0) - resolution])
 
 
-def rows_from(stages: Stages, start: Tensor, stop: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """The `size` rows from position `start` on, and their weights, which are 0 from `stop` on."""
-    xp = namespace(stages, start)
-    positions = start + xp.arange(size, dtype=np.int32)
-    rows = stages.order[xp.minimum(positions, stages.stop - 1)]
-    return rows, xp.where(positions < stop, stages.weight[rows], 0)
-
-
 def features(problem: Problem, rows: Tensor) -> Tensor:
     """(rows, candidates + 1): what a point multiplies to give its errors."""
     columns = namespace(problem.y).column_stack([problem.errors[rows], problem.y[rows]])

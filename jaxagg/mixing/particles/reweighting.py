@@ -22,7 +22,6 @@ from jaxagg.mixing.particles.problem import (
     features,
     log_likelihoods,
     noise_variance,
-    rows_from,
 )
 
 BLOCK = 32  # Rows per step.
@@ -53,8 +52,6 @@ class Sweep(NamedTuple):
 class Course(NamedTuple):
     """What stays fixed during a sweep."""
 
-    problem: Problem
-    stage: VarianceStage
     points: Array
     variance: Array  # (particles,)
     density: Array  # (particles,): which of the densities each one holds to.
@@ -62,6 +59,9 @@ class Course(NamedTuple):
     until: Array  # The position at which the sweep ends even if the weights are even.
     may_advance: Array  # Otherwise the particles move again first.
     may_stop_early: Array
+
+
+_Fixed = tuple[Problem, VarianceStage, Course]
 
 
 def _stops(first_terms: Array, most: Array) -> Array:
@@ -76,14 +76,14 @@ def _stops(first_terms: Array, most: Array) -> Array:
     return jnp.vstack([of_first_row, np.tri(BLOCK, dtype=dtype)])
 
 
-def _apply_block(course: Course, sweep: Sweep) -> Sweep:
+def _apply_block(fixed: _Fixed, sweep: Sweep) -> Sweep:
     """Applies as much of a block of rows as keeps the weights even."""
-    problem = course.problem
+    problem, stage, course = fixed
     stages = problem.stages
     posterior = sweep.posterior
     position, left = posterior.history
     place = jnp.arange(BLOCK)
-    rows, weight = rows_from(stages, position, stages.stop, BLOCK)
+    rows, weight = stages.rows_from(position, stages.stop, BLOCK)
     is_burn_in = position + place < problem.likelihood.first_mixed(stages)
     weight = jnp.where(is_burn_in, 0, weight)
     unapplied = jnp.where(place == 0, left, 1)
@@ -95,11 +95,11 @@ def _apply_block(course: Course, sweep: Sweep) -> Sweep:
         *log_likelihoods(problem.likelihood, errors, course.variance),
     )
     terms = jnp.where(is_burn_in[:, None], course.burn_in, weight[:, None] * terms)
-    rival_variance = noise_variance(problem, course.stage, course.stage.rival_mean_squares)
+    rival_variance = noise_variance(problem, stage, stage.rival_mean_squares)
     rival_terms = log_likelihoods(problem.likelihood, problem.rivals.errors[rows], rival_variance)
 
     # A burn-in at most doubles between moves. Even weights may only mean that all are far off.
-    most = jnp.where(is_burn_in[0], (posterior.rows + 1) / (left * course.stage.rows), 1)
+    most = jnp.where(is_burn_in[0], (posterior.rows + 1) / (left * stage.rows), 1)
     shares = _stops(left * terms[0], jnp.minimum(most, 1)) * unapplied
     logits = posterior.log_weights + by_island(dot(shares, terms))
     rival_logits = posterior.rival_log_weights + dot(shares * weight, jnp.hstack(rival_terms))
@@ -115,7 +115,7 @@ def _apply_block(course: Course, sweep: Sweep) -> Sweep:
     stop = jnp.where(is_bearable, len(stops), stops).min() - 1
     whole_rows = jnp.maximum(stop + 1 - len(LADDER), 0)
     applied = shares[stop]
-    burned = applied[0] * is_burn_in[0] * course.stage.rows
+    burned = applied[0] * is_burn_in[0] * stage.rows
     products = contract(block * (applied * weight)[:, None], block, 0, 0)
     level = tops[stop].max()
 
@@ -129,7 +129,7 @@ def _apply_block(course: Course, sweep: Sweep) -> Sweep:
         posterior=Posterior(
             history=History(position + whole_rows, jnp.where(whole_rows > 0, 1, left - applied[0])),
             rows=posterior.rows + dot(applied, weight) + burned,
-            products=posterior.products + products + burned * course.stage.products,
+            products=posterior.products + products + burned * stage.products,
             log_weights=logits[stop] - level,
             rival_log_weights=rival_logits[stop] - level,
         ),
@@ -139,7 +139,8 @@ def _apply_block(course: Course, sweep: Sweep) -> Sweep:
     )
 
 
-def _goes_on(course: Course, sweep: Sweep) -> Array:
+def _goes_on(fixed: _Fixed, sweep: Sweep) -> Array:
+    *_, course = fixed
     return ~sweep.must_move & (sweep.posterior.history.position < course.until)
 
 
@@ -155,7 +156,7 @@ def block_work(problem: Problem, particles: int) -> int:
     return BLOCK * (row_work(problem, particles) + 2 * problem.errors.shape[1] ** 2)
 
 
-def reweight(course: Course, sweep: Sweep) -> Sweep:
+def reweight(problem: Problem, stage: VarianceStage, course: Course, sweep: Sweep) -> Sweep:
     """Applies rows until the weights are uneven, or the course ends."""
-    work = block_work(course.problem, len(course.variance))
-    return repeat(_goes_on, _apply_block, course, sweep, work)
+    work = block_work(problem, len(course.variance))
+    return repeat(_goes_on, _apply_block, (problem, stage, course), sweep, work)

@@ -121,8 +121,6 @@ def _begin_sweep(run: Run, state: State) -> tuple[Course, Sweep]:
     longest = (stages.stop - problem.likelihood.first_mixed(stages)) // LEAST_MOVES + 1
     burn_in = _burn_in(run, lambda rows: dot(features(problem, rows), points), mean_squares)
     course = Course(
-        problem=problem,
-        stage=run.stage,
         points=points,
         variance=noise_variance(problem, run.stage, mean_squares),
         density=density,
@@ -166,7 +164,7 @@ def _end_sweep(run: Run, state: State, sweep: Sweep) -> tuple[State, Array]:
 
 def step(run: Run, state: State) -> State:
     """Applies rows until the weights are uneven, then resamples the particles and moves them."""
-    sweep = reweighting.reweight(*_begin_sweep(run, state))
+    sweep = reweighting.reweight(run.problem, run.stage, *_begin_sweep(run, state))
     state, seed = _end_sweep(run, state, sweep)
     target = Target(run.problem, run.stage, state.posterior)
     particles = moves.move_particles(target, state.particles.points, seed, run.effort)

@@ -3,7 +3,7 @@
 from jaxagg._arrays import Tensor, namespace
 from jaxagg.mixing.particles.chunks import ELEMENT_WORK, repeat
 from jaxagg.mixing.particles.compiling import matmul, unless_numpy
-from jaxagg.mixing.particles.problem import Problem, VarianceStage, features, rows_from
+from jaxagg.mixing.particles.problem import Problem, VarianceStage, features
 
 BLOCK = 256  # Rows per step.
 
@@ -15,7 +15,7 @@ def _before_any_row(problem: Problem) -> _Sums:
     xp = namespace(problem)
     stages = problem.stages
     dtype = problem.y.dtype
-    rows, weight = rows_from(stages, 0, stages.split, len(stages.order))
+    rows, weight = stages.rows_from(0, stages.split, len(stages.order))
     shares = weight / weight.sum()
     y = problem.y[rows]
     variance = matmul(shares, (y - matmul(shares, y)) ** 2)
@@ -36,7 +36,7 @@ def _has_rows_left(problem: Problem, sums: _Sums) -> Tensor:
 
 def _add_block(problem: Problem, sums: _Sums) -> _Sums:
     position, stage = sums
-    rows, weight = rows_from(problem.stages, position, problem.stages.split, BLOCK)
+    rows, weight = problem.stages.rows_from(position, problem.stages.split, BLOCK)
     shares = weight / stage.rows
     block = features(problem, rows)
     rival_squares = problem.rivals.errors[rows] ** 2
