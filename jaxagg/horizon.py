@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxagg import _host
+from jaxagg._arrays import divide
 from jaxagg._devices import refuse_tracers
 from jaxagg._display import Displayed, Listing
 from jaxagg._features import check_finite
@@ -62,11 +63,26 @@ def _fitted_levels(sums: np.ndarray, heights: np.ndarray) -> tuple[float, float]
     return total_above / max(pixels_above, 1), -total_above / max(pixels_below, 1)
 
 
-def _flat_edge(sums: np.ndarray) -> np.ndarray:
-    """(columns,): the one height that explains most of a centred image."""
-    rows = np.arange(len(sums))
-    gains = sums.sum(axis=1) ** 2 / np.maximum(rows * rows[::-1], 1)
-    return np.full(sums.shape[1], gains.argmax())
+def _best_cut(totals: np.ndarray) -> tuple[int, float]:
+    """Of centred totals up to each cut: the cut that explains most, and how much, up to a factor
+    of the number of pixels.
+    """
+    shares = np.linspace(0, 1, len(totals))
+    gains = divide(totals**2, shares * (1 - shares))
+    return int(gains.argmax()), gains.max()
+
+
+def _first_levels(sums: np.ndarray) -> tuple[float, float]:
+    """The levels on either side of the best flat edge, or of an upright one if that is better."""
+    rows = len(sums) - 1
+    width = sums.shape[1]
+    height, flat_gain = _best_cut(sums.sum(axis=1))
+    column, upright_gain = _best_cut(np.r_[0, sums[-1].cumsum()])
+    above, below = _fitted_levels(sums, np.full(width, height))
+    if flat_gain >= upright_gain:
+        return above, below
+    darker, brighter = sorted(_fitted_levels(sums, rows * (np.arange(width) < column)))
+    return (brighter, darker) if above >= below else (darker, brighter)
 
 
 def _costs(sums: np.ndarray, above: float, below: float) -> np.ndarray:
@@ -174,7 +190,7 @@ def fit_horizon(
     centred = values.astype(float) - mean
     sums = np.pad(centred.cumsum(axis=0), [(1, 0), (0, 0)])
     if levels is None:
-        above, below = _fitted_levels(sums, _flat_edge(sums))
+        above, below = _first_levels(sums)
     else:
         above, below = np.subtract(levels, mean)
     if sigma is None:

@@ -99,6 +99,15 @@ def test_columns_go_by_name_and_empty_rows_are_left_out(example):
     )
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, bool])
+def test_the_features_dtype_does_not_matter(dtype):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-100, 101, size=(500, 4)).astype(dtype)
+    y = np.sin(X[:, 0].astype(float) / 3) + 0.1 * rng.normal(size=500)
+    fits = [jaxagg.fit_additive(held, y, bases="smooth") for held in (X, X.astype(float))]
+    np.testing.assert_allclose(fits[0].predict(X), fits[1].predict(X))
+
+
 def cosine_fit(theta, **options):
     """A fit to 500 rows with noise 1 around this cosine series, and its risk."""
     rng = np.random.default_rng(0)

@@ -10,7 +10,7 @@ from tests.reference import mse
 
 
 def fewest_trapezoids(heights):
-    offsets, count, start = line_offsets(len(heights)), 1, 0
+    offsets, count, start = line_offsets(np.arange(len(heights))[:, None], len(heights)), 1, 0
     for end in range(2, len(heights) + 1):
         if np.ptp(heights[start:end, None] - offsets[start:end], axis=0).min():
             count, start = count + 1, end - 1
@@ -41,6 +41,18 @@ def test_either_side_may_be_bright(levels):
     )
     assert mse(fit.image, clean) < 0.008 * contrast**2
     assert fit.sigma == pytest.approx(0.5 * contrast, rel=0.05)
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_an_upright_edge(noise):
+    clean = np.broadcast_to(np.arange(101) < 40, (67, 101)) * 1.0
+    fit = jaxagg.fit_horizon(clean + noise * np.random.default_rng(0).normal(size=clean.shape))
+    assert mse(fit.image, clean) < 1e-3
+
+
+def test_lines_are_exact_in_the_last_column_of_the_widest_image():
+    offsets = line_offsets(np.int32(2**26 - 1), 128)
+    np.testing.assert_array_equal(offsets[[0, 1, 2, -1]], [0, 2**19, -(2**19), 16 - 2**30])
 
 
 def test_no_edge_and_bad_images():
@@ -90,7 +102,9 @@ def test_a_large_image_settles_where_known_levels_would_put_it():
 def test_extreme_penalties(penalty, trapezoids):
     costs = np.random.default_rng(0).normal(size=(4, 5))
     found = jaxagg.search.best_partition(costs, penalty)
-    lines = (np.arange(-80, 80)[:, None, None] + line_offsets(5).T).reshape(-1, 5)
+    lines = (np.arange(-80, 80)[:, None, None] + line_offsets(np.arange(5)[:, None], 5).T).reshape(
+        -1, 5
+    )
     lines = lines[((lines >= 0) & (lines < 4)).all(axis=1)]
     expected = costs.min(axis=0).sum()
     if trapezoids == 1:

@@ -36,6 +36,7 @@ def _unit_range(values: np.ndarray) -> np.ndarray:
 
 def round_to_knots(column: np.ndarray, terms: int) -> Feature:
     """Every distinct value is a knot, or else enough that both ranks and values round finely."""
+    column = column.astype(float)
     values, position, counts = np.unique(column, return_inverse=True, return_counts=True)
     ranks = (counts.cumsum() - counts / 2) / len(column)
     most = min(KNOTS_PER_TERM * terms, MOST_KNOTS)

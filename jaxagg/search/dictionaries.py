@@ -17,7 +17,7 @@ def _basis(n: int, name: str) -> Array:
         return jax.scipy.fft.dct(jnp.eye(n), norm="ortho")
     if n % 2:
         raise ValueError(f"A wavelet basis needs an even length, not {n}.")
-    largest_power_of_two = n & -n  # That divides n.
+    largest_power_of_two = int(n & -n)  # That divides n.
     levels = largest_power_of_two.bit_length() - 1
     return jnp.hstack(dwt(jnp.eye(n), name, levels))
 
@@ -31,7 +31,7 @@ def dictionary(n: int, *bases: str) -> Array:
     >>> dictionary(8, "spikes", "cosines", "haar").shape
     (8, 24)
     """
-    entries = n * n * len(bases)
+    entries = int(n) ** 2 * len(bases)
     if n < 0 or not 0 < entries <= MAX_ENTRIES:
         raise ValueError(
             f"A dictionary needs a basis, and at most {MAX_ENTRIES:,} entries, not "

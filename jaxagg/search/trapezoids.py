@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxagg._arrays import Tensor
 from jaxagg._numerics import floats, standard_promotion
 
 SLOPE_STEPS = 128
@@ -30,17 +31,20 @@ class Partition(NamedTuple):
     cost: Array
 
 
-def line_offsets(width: int, slope_steps: int = SLOPE_STEPS) -> np.ndarray:
-    """(width, slopes): round(slope * column), for slopes k / q up to 1, then q / k up to 16.
+def _slopes(steps: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rises and runs: k / q up to 1, then q / k up to 16, with either sign, for q `steps`."""
+    steep_runs = np.arange(steps, (steps - 1) // STEEPEST, -1)
+    rises = np.r_[np.arange(steps), np.full_like(steep_runs, steps)]
+    runs = np.r_[np.full(steps, steps), steep_runs]
+    both_signs = np.column_stack([rises, -rises]).ravel()[1:]  # The flattest first, to win ties.
+    return both_signs.astype(np.int32), runs.repeat(2)[1:].astype(np.int32)
 
-    q is the width, or `slope_steps` if that is less.
-    """
-    steps = min(width, slope_steps)
-    gentle = np.arange(steps) / steps
-    steep = steps / np.arange(steps, (steps - 1) // STEEPEST, -1)
-    rising = np.concatenate([gentle, steep])
-    slopes = np.column_stack([rising, -rising]).ravel()[1:]  # The flattest first, to win ties.
-    return np.floor(np.outer(np.arange(width), slopes) + 0.5).astype(np.int32)
+
+def line_offsets(column: Tensor, steps: int) -> Tensor:
+    """(slopes,): round(slope * column), in whole numbers that cannot overflow."""
+    rises, runs = _slopes(steps)
+    whole_runs, rest = divmod(column, runs)
+    return whole_runs * rises + (2 * rest * rises + runs) // (2 * runs)
 
 
 class _Ending(NamedTuple):
@@ -66,7 +70,7 @@ def _in_whole_units(costs: Array, penalty: Array) -> Array:
 
 
 def _advance(
-    state: tuple[Array, Array], column: tuple[Array, Array]
+    state: tuple[Array, Array], costs: Array, shifts: Array
 ) -> tuple[tuple[Array, Array], _Ending]:
     """Each line goes on, or starts a new trapezoid after the best partition if that is cheaper.
 
@@ -74,7 +78,6 @@ def _advance(
     and the least of those. Intercepts wrap round, through a gap that no line can cross.
     """
     totals, least = state
-    costs, shifts = column
     twice = jnp.tile(costs, 2)
     met = jax.vmap(lambda shift: lax.dynamic_slice(twice, (shift,), costs.shape))(shifts)
     totals = jnp.minimum(totals - least, PRICE) + met
@@ -103,22 +106,26 @@ def best_partition(
         raise ValueError(f"costs must be (rows + 1, columns), not {costs.shape}.")
     units = _in_whole_units(costs, penalty)
     width, size = units.shape
-    shifts = jnp.asarray(line_offsets(width, slope_steps) % size)
-    unstarted = jnp.full((shifts.shape[1], size), PRICE, jnp.int32)
-    _, endings = lax.scan(_advance, (unstarted, jnp.int32(0)), (units, shifts))
+    steps = min(width, slope_steps)
+    columns = jnp.arange(width, dtype=jnp.int32)
+
+    def advance(state: tuple[Array, Array], column: Array) -> tuple[tuple[Array, Array], _Ending]:
+        return _advance(state, units[column], line_offsets(column, steps) % size)
+
+    unstarted = jnp.full((len(line_offsets(0, steps)), size), PRICE, jnp.int32)
+    _, endings = lax.scan(advance, (unstarted, jnp.int32(0)), columns)
 
     def retrace(
         state: tuple[Array, Array], column: Array
     ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
         """Undoes a step of the line that is best at column `end`. Whole numbers undo exactly."""
         end, excess = state
-        height = (endings.intercept[end] + shifts[column, endings.slope[end]]) % size
+        height = (endings.intercept[end] + line_offsets(column, steps)[endings.slope[end]]) % size
         excess += endings.added_cost[column] - units[column, height]
         is_start = excess == PRICE
         state = (jnp.where(is_start, column - 1, end), jnp.where(is_start, 0, excess))
         return state, (height, is_start)
 
-    columns = jnp.arange(width, dtype=jnp.int32)
     _, found = lax.scan(retrace, (columns[-1], jnp.int32(0)), columns, reverse=True)
     heights, starts = found
     return Partition(heights, starts, costs[heights, columns].sum() + penalty * starts.sum())

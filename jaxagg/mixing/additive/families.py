@@ -2,20 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import cache
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from jaxagg._arrays import Tensor, compiled, namespace
-from jaxagg._host import bucket
 from jaxagg.mixing.additive.lasso import Lasso
 from jaxagg.mixing.additive.moments import RIDGE, Fits, Moments
 from jaxagg.mixing.additive.series import Nested, pursuit_orders
 from jaxagg.mixing.additive.taper import Tapered
 from jaxagg.mixing.lengths import lengthening_path
-from jaxagg.mixing.priors import log_star
+from jaxagg.mixing.priors import log_star_among
 
 AGGREGATES = ("single", "first", "sparse", "l1", "tapered")  # delta_1 to delta_4, and one more.
 MAX_COLUMNS = 320  # In any one candidate.
@@ -44,18 +41,6 @@ def ladder(top: int, dense: int) -> np.ndarray:
             rung = rung * 4 // 3
         rungs.append(min(rung + 1, top))
     return np.array(rungs)
-
-
-@cache
-def _log_stars(count: int) -> np.ndarray:
-    with jax.ensure_compile_time_eval():
-        return np.asarray(jax.jit(log_star)(np.arange(1.0, count + 1)))
-
-
-def _log_star_prior(values: np.ndarray) -> np.ndarray:
-    """The log of the prior proportional to exp(-log* value) on these whole numbers."""
-    costs = _log_stars(bucket(max(values[-1], 512)))[values - 1]
-    return -costs - np.logaddexp.reduce(-costs)
 
 
 class _Menu(NamedTuple):
@@ -105,12 +90,12 @@ def _sparse(menu: _Menu, moments: Moments) -> Iterator[Family]:
     steps = min(menu.features - 1, menu.capacity)
     orders = pursuit_orders(moments, ladder(menu.terms, dense=4), menu.features, steps)
     log_factorial = xp.asarray(np.append(0, np.log(np.arange(1, menu.features + 1)).cumsum()))
+    log_last = xp.asarray(menu.log_last - np.logaddexp.reduce(menu.log_last[1:]))  # L >= 2.
     for length, log_length, order in zip(menu.lengths, menu.log_length, orders, strict=False):
         sizes = menu.sizes[(menu.sizes * length <= menu.width) & (menu.sizes <= steps)]
         last = xp.maximum(xp.maximum.accumulate(order)[sizes - 1], sizes) + 1
         log_subsets = log_factorial[last] - log_factorial[sizes] - log_factorial[last - sizes]
-        log_last = xp.asarray(menu.log_last)[last - 1]
-        log_prior = LOG_HALF + log_length + log_last - xp.log(last - 1) - log_subsets
+        log_prior = LOG_HALF + log_length + log_last[last - 1] - xp.log(last - 1) - log_subsets
         yield _nested("sparse", _leading(menu, order, length), sizes * length, log_prior)
 
 
@@ -119,7 +104,7 @@ def _own_lengths(menu: _Menu, moments: Moments) -> Family:
     gram, cross, _ = moments
     functions = _lengthening_path(gram, cross, menu.features, menu.capacity, RIDGE, menu.width)
     totals = ladder(menu.width, dense=10)
-    return _nested("sparse", functions, totals, LOG_HALF + _log_star_prior(totals))
+    return _nested("sparse", functions, totals, LOG_HALF + log_star_among(totals))
 
 
 def _tapered(menu: _Menu, width: int) -> Family:
@@ -161,8 +146,8 @@ def list_families(moments: Moments, features: int, rows: int, longest: int) -> l
         capacity=capacity,
         lengths=lengths,
         sizes=ladder(min(features, width), dense=10),
-        log_length=_log_star_prior(lengths),
-        log_last=_log_star_prior(np.arange(1, features + 1)),
+        log_length=log_star_among(lengths),
+        log_last=log_star_among(np.arange(1, features + 1)),
     )
     return [
         *_single(menu),
