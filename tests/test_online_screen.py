@@ -139,3 +139,28 @@ def test_the_screen_does_not_depend_on_how_rows_are_divided_among_calls(rule):
     for rows in np.split(np.arange(ROWS), range(7, 300, 7)):
         learner, history = online.update(learner, predictions[:, rows], y[:, rows])
         np.testing.assert_allclose(history.forecasts, whole[:, rows], rtol=1e-12)
+
+
+@rules
+@pytest.mark.parametrize("delay", [0, 2])
+@pytest.mark.parametrize("period", [14, 30, 90])
+def test_missing_a_peak_that_another_foresaw_counts(rule, delay, period):
+    peaks = 50.0 * (np.arange(ROWS) % period == period - 1)
+    predictions = P + np.outer(peaks, [0, 0, 1, 0])
+    screened, plain = (
+        forecasts(online.init(rule, delay=delay, screen=screen), predictions, Y + peaks)
+        for screen in (True, False)
+    )
+    assert rmse(screened, 400, Y + peaks).mean() < 1.1 * rmse(plain, 400, Y + peaks).mean()
+
+
+@rules
+@pytest.mark.parametrize("rows", [[400], [400, 401], range(400, 405)])
+def test_a_candidate_that_copies_a_bad_outcome_foresaw_nothing(rule, rows):
+    def with_copier(y):
+        return forecasts(online.init(rule), np.dstack([P, np.roll(y, 1, axis=1)]), y)
+
+    y = Y + 0.3 * np.random.default_rng(1).normal(size=Y.shape)
+    spoilt = y.copy()
+    spoilt[:, rows] = 0
+    assert (rmse(with_copier(spoilt), 430, y) < 1.2 * rmse(with_copier(y), 430, y)).all()

@@ -2,7 +2,7 @@
 
 Version 1 has the rule's sums stacked in `own` and `shared`. Version 2 names them, and adds the
 screen's record and the name of the outcome's column. Version 3 adds the series' labels and last
-times, and the other columns' roles.
+times, the other columns' roles, and the latest outcomes.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,6 @@ from numpy.typing import ArrayLike
 
 from jaxagg.formats import files
 from jaxagg.mixing.online import Memory, OnlineState, Record
-from jaxagg.mixing.online.screening import blank_record
 from jaxagg.mixing.online.steps import blank_state
 from jaxagg.online.clock import Clock, Moment
 from jaxagg.online.columns import Columns
@@ -25,7 +24,7 @@ from jaxagg.online.series import Roster
 KIND = "online"
 VERSION = 3
 
-# The file's names for the arrays, in the order of the fields of `Memory` and of `Record`.
+# The file's names for the arrays, in the order of the sums of `Memory` and of `Record`.
 _MEMORY = ("merit", "squares", "answers", "pooled", "rows")
 _RECORD = ("usual", "errors_seen", "offences", "ban", "calm", "wild_run", "changes")
 
@@ -47,9 +46,11 @@ def _state_fields(state: OnlineState | None) -> Arrays | None:
         return None
     return {
         **dict(zip(_MEMORY, state.memory, strict=True)),
-        **dict(zip(_RECORD, state.record, strict=True)),
+        **dict(zip(_RECORD, state.record, strict=False)),
+        "last_outcome": state.record.last_outcome,
         "errors": state.errors,
         "weights": state.weights,
+        "outcomes": state.outcomes,
     }
 
 
@@ -88,21 +89,29 @@ def _with_state(learner: Learner, state: OnlineState) -> Learner:
         raise ValueError("its times do not match its series")
     queue = (learner.delay, len(learner.names), series)
     learnt = (state.memory, state.record)
-    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(learnt)):
+    sums = jax.tree.leaves((state.memory, state.record._replace(last_outcome=None)))
+    if not all(np.isfinite(leaf).all() for leaf in sums):
         raise ValueError("one of its sums is not a number")
     memory, record = jax.tree.map(
         lambda leaf, like: leaf.reshape(like.shape), learnt, (blank.memory, blank.record)
     )
-    state = OnlineState(memory, state.errors.reshape(queue), state.weights.reshape(queue), record)
+    errors = state.errors.reshape(queue)
+    outcomes = state.outcomes.reshape(learner.delay, series)
+    state = OnlineState(memory, errors, state.weights.reshape(queue), outcomes, record)
     return replace(learner, state=state)
 
 
 def _read_state(state: Arrays) -> OnlineState:
+    """The latest outcomes are unknown if the file lacks them."""
+    unknown = np.full(np.shape(state["rows"]), np.nan)
+    errors = _floats(state["errors"])
+    last_outcome = _floats(state.get("last_outcome", unknown))
     return OnlineState(
         memory=Memory._make(_floats(state[name]) for name in _MEMORY),
-        errors=_floats(state["errors"]),
+        errors=errors,
         weights=_floats(state["weights"]),
-        record=Record._make(_floats(state[name]) for name in _RECORD),
+        outcomes=_floats(state.get("outcomes", np.tile(unknown, len(errors)))),
+        record=Record._make([*(_floats(state[name]) for name in _RECORD), last_outcome]),
     )
 
 
@@ -135,11 +144,10 @@ def _read_1(
     merit, squares, answers = _floats(state["own"])
     pooled, rows = _floats(state["shared"])
     columns = Columns(tuple(names), named, series=len(pooled) if batched else None)
-    found = OnlineState(
+    found = blank_state(np.zeros_like(merit), delay)._replace(
         memory=Memory(merit, squares, answers, pooled, rows),
         errors=_floats(state["errors"]),
         weights=_floats(state["weights"]),
-        record=blank_record(np.zeros_like(merit)),
     )
     return _with_state(Learner(rule, forgetting, delay, columns=columns), found)
 

@@ -20,7 +20,7 @@ def with_candidates(state: OnlineState, candidates: int) -> OnlineState:
             return old
         return np.concatenate([old, new], axis=-2)
 
-    return jax.tree.map(widened, state, blank)
+    return jax.tree.map(widened, state, blank)._replace(outcomes=state.outcomes)
 
 
 def of_series(state: OnlineState, places: np.ndarray) -> OnlineState:

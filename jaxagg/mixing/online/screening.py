@@ -5,6 +5,8 @@ An error is wild if it is far beyond its candidate's usual ones. What follows de
 - If another candidate came much closer, the forecast is at fault. That candidate counts as absent
   from the row, and sits out the next ones. So one that breaks loses its weight at once, and one
   that slips once finds its sums unharmed.
+- But if it stayed near the last outcome, it is the outcome that moved, as the other foresaw. That
+  is a real peak, such as a month's end, and missing it counts in full.
 - Otherwise the outcome is at fault, and the row is skipped. Such rows raise the usual errors a
   little, so wild outcomes that keep coming are believed in the end.
 
@@ -38,7 +40,7 @@ MOST_CHANGES = 4  # After so many changes of scale they are a cycle, such as day
 
 
 class Record(NamedTuple):
-    """What is known of each candidate's errors, as (candidates, ...) arrays but for the last two.
+    """What is known of each candidate's errors, as (candidates, ...) arrays but for the last three.
 
     Errors of exactly 0 are left out, since they say nothing of the size of the others.
     """
@@ -50,6 +52,7 @@ class Record(NamedTuple):
     calm: Tensor  # The evidence that `usual` is far too large, while on probation.
     wild_run: Tensor  # (...): how many outcomes in a row have been wild.
     changes: Tensor  # (...): how many times the record has been emptied.
+    last_outcome: Tensor  # (...): NaN if it is unknown, or its row had a wild error.
 
 
 class Verdict(NamedTuple):
@@ -63,7 +66,7 @@ class Verdict(NamedTuple):
 def blank_record(zeros: Tensor) -> Record:
     """The record before any row, in the shape, dtype and namespace of (candidates, ...) zeros."""
     shared = namespace(zeros).zeros(zeros.shape[1:], zeros.dtype)
-    return Record(zeros, zeros, zeros, zeros, zeros, wild_run=shared, changes=shared)
+    return Record(zeros, zeros, zeros, zeros, zeros, shared, shared, last_outcome=shared + math.nan)
 
 
 def _is_wild(record: Record, squares: Array, gross: Array) -> Array:
@@ -99,9 +102,10 @@ def _calm(record: Record, squares: Array) -> Array:
     return jnp.where((calm > 0) & (record.errors_seen < PROBATION), calm, 0)
 
 
-def screen(record: Record, squares: Array, present: Array) -> tuple[Record, Verdict]:
-    """Judges a row's (candidates, ...) squared errors, which are 0 where a candidate is absent."""
-    record, squares = lax.stop_gradient((record, squares))
+def screen(record: Record, errors: Array, present: Array, y: Array) -> tuple[Record, Verdict]:
+    """Judges a row's (candidates, ...) errors, which are 0 where a candidate is absent."""
+    record, errors, y = lax.stop_gradient((record, errors, y))
+    squares = errors**2
     least_usual = jnp.where(record.errors_seen >= EVIDENCE, record.usual, jnp.inf).min(axis=0)
     gross = GROSS**2 * least_usual
     is_wild = _is_wild(record, squares, gross)
@@ -116,8 +120,10 @@ def screen(record: Record, squares: Array, present: Array) -> tuple[Record, Verd
     began_gross = (record.errors_seen <= EVIDENCE) & (record.usual > gross)
     is_void = has_changed | began_gross
 
+    has_stayed = (CLOSER * (errors + (y - record.last_outcome))) ** 2 < squares
+    at_fault = is_wild & ~is_outcome_wild & ~has_stayed
     usual, errors_seen = _usual(record, squares, is_wild, is_outcome_wild)
-    offences, ban = _punish(record, present, at_fault=is_wild & ~is_outcome_wild)
+    offences, ban = _punish(record, present, at_fault)
     record = Record(
         usual=jnp.where(is_void, 0, usual),
         errors_seen=jnp.where(is_void, 0, errors_seen),
@@ -126,6 +132,7 @@ def screen(record: Record, squares: Array, present: Array) -> tuple[Record, Verd
         calm=jnp.where(has_changed, 0, _calm(record, squares)),
         wild_run=jnp.where(has_changed, 0, wild_run),
         changes=jnp.where(has_changed, record.changes + 1, record.changes),
+        last_outcome=jnp.where(is_wild.any(axis=0), jnp.nan, y),
     )
     restart = has_changed | began_gross.any(axis=0)
-    return record, Verdict(present & ~is_wild, skip=is_outcome_wild, restart=restart)
+    return record, Verdict(present & ~at_fault, skip=is_outcome_wild, restart=restart)

@@ -21,6 +21,7 @@ class OnlineState(NamedTuple):
     memory: Memory
     errors: Tensor  # (delay, candidates, ...)
     weights: Tensor  # (delay, candidates, ...)
+    outcomes: Tensor  # (delay, ...)
     record: Record
 
 
@@ -33,6 +34,7 @@ def blank_state(zeros: Tensor, delay: int) -> OnlineState:
         memory=Memory(merit=zeros, squares=zeros, answers=zeros, pooled=shared, rows=shared),
         errors=xp.full(queue, xp.nan, zeros.dtype),
         weights=xp.zeros(queue, zeros.dtype),
+        outcomes=xp.full((delay, *shared.shape), xp.nan, zeros.dtype),
         record=blank_record(zeros),
     )
 
@@ -60,14 +62,16 @@ def current_weights(rule: Rule, state: OnlineState, present: Tensor) -> Tensor:
     return scores / xp.where(total > 0, total, 1)
 
 
-def _learn(rule: Rule, state: OnlineState, errors: Array, weights: Array) -> tuple[Memory, Record]:
-    """Learns from one row, given its errors and the weights that it was forecast with."""
+def _learn(
+    rule: Rule, state: OnlineState, errors: Array, weights: Array, y: Array
+) -> tuple[Memory, Record]:
+    """Learns from one row, given its errors, the weights that it was forecast with, and y."""
     present = ~jnp.isnan(errors)
     lesson = Lesson(jnp.where(present, squarable(errors), 0), present, weights)
     record = state.record
     verdict = Verdict(present, skip=jnp.array(False), restart=jnp.array(False))
     if rule.screen:
-        record, verdict = screen(record, lesson.errors**2, present)
+        record, verdict = screen(record, lesson.errors, present, y)
         lesson = lesson.among(verdict.trusted)
     is_taught = (lesson.mass > 0) & ~verdict.skip
 
@@ -90,8 +94,9 @@ def online_step(
 
     error_queue = jnp.concatenate([state.errors, (predictions - y)[None]])
     weight_queue = jnp.concatenate([state.weights, weights[None]])
-    memory, record = _learn(rule, state, error_queue[0], weight_queue[0])
-    state = OnlineState(memory, error_queue[1:], weight_queue[1:], record)
+    outcome_queue = jnp.concatenate([state.outcomes, y[None]])
+    memory, record = _learn(rule, state, error_queue[0], weight_queue[0], outcome_queue[0])
+    state = OnlineState(memory, error_queue[1:], weight_queue[1:], outcome_queue[1:], record)
     return state, (forecast, weights)
 
 
