@@ -10,7 +10,7 @@ from jaxagg._devices import is_on_device
 from jaxagg._numerics import standard_promotion
 from jaxagg._tables import Data, Table, as_tensor
 from jaxagg._tables.columns import as_labels, encode, wrap
-from jaxagg.means.labels import labels_of, row_order, unlabelled
+from jaxagg._tables.labels import labels_of, row_order, unlabelled
 
 MOST_CATEGORIES = 500
 

@@ -1,11 +1,9 @@
 """The front door for shrinking estimates."""
 
-import jax
-
 from jaxagg._devices import adopt, is_on_device, is_traced
 from jaxagg._host import full_precision
+from jaxagg.means.forms import Form
 from jaxagg.means.inputs import checked, for_device, read_inputs
-from jaxagg.means.labels import Form
 from jaxagg.means.result import ShrunkMeans
 from jaxagg.shrink.bayes.aggregate import fit_means
 from jaxagg.shrink.bayes.kernels import fit_on_device
@@ -54,5 +52,5 @@ def shrink_means(estimates: object, standard_errors: object, *, X: object = None
         y, errors, columns = for_device(inputs)
         return ShrunkMeans(fit_on_device(y, errors, columns), y, errors, form)
     y, errors, columns = checked(inputs)[:3]
-    with jax.core.eval_context(), full_precision():  # At once, even inside a caller's jit.
+    with full_precision():  # At once, even inside a caller's jit.
         return ShrunkMeans(fit_means(y, errors, columns), y, errors, form)

@@ -8,11 +8,12 @@ import numpy as np
 from jaxagg._arrays import Tensor, namespace
 from jaxagg._devices import is_on_device
 from jaxagg._features import check_finite
+from jaxagg._host import warn
 from jaxagg._tables import Data, as_tensor
+from jaxagg._tables.labels import labels_of, row_order, unlabelled
 from jaxagg.means.covariates import read_covariates
-from jaxagg.means.labels import labels_of, row_order, unlabelled
 from jaxagg.shrink.bayes.aggregate import LEAST_FREEDOM
-from jaxagg.shrink.bayes.rows import rank
+from jaxagg.shrink.bayes.rows import Units, are_false_certainties, rank
 
 
 class Inputs(NamedTuple):
@@ -102,6 +103,17 @@ def _check_regression(inputs: Inputs) -> None:
         _refuse_unpredictable(inputs, is_counted)
 
 
+def _warn_of_false_certainties(y: np.ndarray, errors: np.ndarray) -> None:
+    if (errors == 0).sum() < 2 or not errors.any():
+        return
+    if are_false_certainties(y, errors, Units.of(y, errors)).any():
+        warn(
+            f"{(errors == 0).sum():,} standard errors are 0 and some of those estimates are equal, "
+            "like groups with no successes. They are left as they are, with an sd of 0. To shrink "
+            "them too, take standard errors from a pooled variance."
+        )
+
+
 def checked(inputs: Inputs) -> Inputs:
     """Concrete inputs in float64 on the host, if they are valid."""
     y, errors, X = (np.array(array, np.float64) for array in inputs[:3])
@@ -124,6 +136,7 @@ def checked(inputs: Inputs) -> Inputs:
     check_finite(X, inputs.names)
     inputs = inputs._replace(estimates=y, errors=errors, X=X)
     _check_regression(inputs)
+    _warn_of_false_certainties(y, errors)
     return inputs
 
 

@@ -10,7 +10,7 @@ from jaxagg._arrays import Tensor, namespace
 from jaxagg._devices import is_traced
 from jaxagg._display import MAX_ROWS, Displayed, Listing, largest_first
 from jaxagg._tables import Data
-from jaxagg.means.labels import Form, by_label
+from jaxagg.means.forms import Form, by_label
 from jaxagg.shrink.bayes.aggregate import PRIORS, Fit
 from jaxagg.shrink.bayes.kernels import interval_on_device
 

@@ -92,7 +92,7 @@ def test_only_the_span_of_x_matters(X, expected):
         (Y, SE[:7], None, "8 estimates, but 7 standard errors"),
         (Y.reshape(2, 4), 1, None, "jax.vmap"),
         (TABLE.y, pd.Series(SE), None, "standard_errors has no row labelled 'A'"),
-        (TABLE.y[1:], TABLE.se, None, "rows that the estimates lack: 'A'"),
+        (TABLE.y[1:], TABLE.se, None, "labels that the data lack: 'A'"),
         (pd.Series(Y, KIND), pd.Series(SE, KIND[::-1]), None, "some repeat"),
         (TABLE.y, SE, pd.DataFrame({"size": SIZE}), "'size' has no row labelled 'A'"),
         (Y, SE, np.array([SIZE, KIND]), "X has 2 rows, but there are 8"),
@@ -133,3 +133,13 @@ def test_the_printout_keeps_the_digits_that_matter():
     lines = repr(shrink_means(1e6 + np.arange(25) / 8, 1e-3)).splitlines()
     assert lines[3].split()[:2] == ["1", "1000000.125000"]
     assert lines[-1] == "... and 5 more"
+
+
+@pytest.mark.parametrize("groups", [16, 300])
+def test_groups_with_no_successes_do_not_drag_the_rest_to_zero(groups):
+    rates = np.resize([0] * 8 + [2, 3, 4, 5, 6, 7, 8, 9], groups) / 100
+    with pytest.warns(UserWarning, match="pooled variance"):
+        found = shrink_means(rates, np.sqrt(rates * (1 - rates) / 100))
+    assert found.means[0] == 0
+    assert 0.04 < found.means[15] < 0.09
+    assert found.sd[15] > 0.005

@@ -10,6 +10,7 @@ from jaxagg.shrink.bayes._algebra import constant
 # Errors outside these multiples of the estimates' range are stand-ins for 0 and inf.
 ROUNDING_ERROR = 1e-12
 USELESS_ERROR = 1e4
+EXACT_ERROR = 1e-6  # Of the median error.
 LOG_ERROR_REACH = 2.0  # Errors beyond e^2 times the median, either way, count as that far.
 
 
@@ -40,7 +41,7 @@ class Rows(NamedTuple):
 
     Attributes:
         y: the estimates, and 0 where they are not counted.
-        noise: the squares of their standard errors, and 1 where they are not counted.
+        noise: the squares of their standard errors, and 1 where they are not counted or believed.
         counted: 1, or 0 for a row whose error is useless.
         design: (columns, rows): 1, a basis of X, and last the log of the standard error.
     """
@@ -75,13 +76,25 @@ def rank(X: Tensor, counted: Tensor) -> Tensor:
     return 1 + basis(X, counted)[1].sum()
 
 
+def are_false_certainties(estimates: Tensor, errors: Tensor, units: Units) -> Tensor:
+    """(rows,): those with no error, if any two of them are equal, like groups with no successes.
+
+    Taken at their word, such ties would prove that the true values do not vary at all.
+    """
+    xp = namespace(estimates, errors)
+    is_exact = errors <= EXACT_ERROR * units.scale
+    ranked = xp.sort(xp.where(is_exact, constant(estimates), np.nan))
+    return is_exact & (ranked[1:] == ranked[:-1]).any()
+
+
 def standardise(estimates: Tensor, errors: Tensor, X: Tensor, units: Units) -> tuple[Rows, Tensor]:
     """The rows, and which columns of their design are real, the last one aside."""
     xp = namespace(estimates, errors, X)
     is_counted = errors < units.useless
     counted = is_counted.astype(estimates.dtype)
     y = (xp.where(is_counted, estimates, units.origin) - units.origin) / units.scale
-    noise = (xp.where(is_counted, errors, units.scale) / units.scale) ** 2
+    is_believed = is_counted & ~are_false_certainties(estimates, errors, units)
+    noise = (xp.where(is_believed, errors, units.scale) / units.scale) ** 2
     limit = float(np.exp(2 * LOG_ERROR_REACH))
     log_error = xp.log(noise.clip(1 / limit, limit)) / 2
     columns, is_real = basis(X, counted)
