@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import pywt
+import xarray as xr
 
 import jaxagg
 from jaxagg.denoising.plan import METHODS
@@ -141,3 +142,34 @@ def test_pandas_keeps_its_labels():
 def test_refusals(x, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         jaxagg.denoise(x, **options)
+
+
+def test_sigmas_and_axes_go_by_name():
+    x = noisy(np.zeros((64, 2))) * [1, 100]
+    expected = jaxagg.denoise(x, "bayes", axes=0, sigma=[1, 100]).signal
+    frame = pd.DataFrame(x, columns=["a", "b"])
+    for sigma in [pd.Series({"b": 100, "a": 1}), {"b": 100, "a": 1}, pd.Series([1, 100])]:
+        for data, axes in [(frame, 0), (xr.DataArray(frame), "dim_0")]:
+            found = jaxagg.denoise(data, "bayes", axes=axes, sigma=sigma)
+            np.testing.assert_array_equal(found.signal, expected)
+    with pytest.raises(ValueError, match="no row labelled 'a'"):
+        jaxagg.denoise(frame, axes=0, sigma={"b": 1, "c": 1})
+
+
+def test_an_opaque_alpha_channel_changes_nothing():
+    colours = noisy(np.tri(16)[..., None] * [9, 5, 2])
+    expected = jaxagg.denoise(colours, "bayes", channel_axis=-1)
+    found = jaxagg.denoise(np.dstack([colours, np.full((16, 16), 255)]), "bayes", channel_axis=-1)
+    np.testing.assert_array_equal(found.signal[..., :3], expected.signal)
+    assert (found.signal[..., 3] == 255).all()
+    assert (found.sigma, found.risk) == (expected.sigma, expected.risk)
+
+
+@pytest.mark.parametrize("value", [np.float32(1e7), -1e20, 9.97e36])
+def test_a_placeholder_that_drowns_the_signal_is_refused(value):
+    x = noisy(np.zeros(64)).astype(type(value))
+    x[5] = value
+    with pytest.raises(ValueError, match=r"position \[5\].*placeholder"):
+        jaxagg.denoise(x)
+    clean = np.where(x == value, x, 0)
+    np.testing.assert_array_equal(jaxagg.denoise(clean, "bayes").signal, clean)

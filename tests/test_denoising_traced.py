@@ -166,3 +166,8 @@ def test_exports_for_accelerators_at_full_precision(shape, options):
     products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", text)
     assert products
     assert all("HIGHEST" in product for product in products)
+
+
+def test_the_gradient_at_a_constant_is_that_of_the_identity():
+    slope = jax.jit(jax.grad(lambda x: jaxagg.denoise(x, "bayes", **SMALL).signal.sum()))
+    np.testing.assert_array_equal(slope(np.zeros(16)), 1)

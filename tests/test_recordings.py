@@ -277,3 +277,11 @@ def test_a_traced_risk_with_sigmas_for_each_level(x64):
 def test_refusals(x, options, message):
     with pytest.raises(ValueError, match=message):
         fill(x, **options)
+
+
+@pytest.mark.parametrize("dtype", ["timestamp[ns][pyarrow]", str])
+def test_dates_count_however_they_are_stored(dtype):
+    days = pd.date_range("2020", periods=1024)[~SCATTERED[0]]
+    recording = pd.Series(ECG[~SCATTERED[0]], days)
+    stored = recording.set_axis(days.astype(dtype))
+    np.testing.assert_array_equal(fill(stored, **QUICK).signal, fill(recording, **QUICK).signal)

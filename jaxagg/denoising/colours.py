@@ -16,6 +16,17 @@ def _rotation(colours: int, dtype: np.dtype) -> np.ndarray:
     return (rotation / np.linalg.norm(rotation, axis=1, keepdims=True)).astype(dtype)
 
 
+def varying_channels(x: Tensor, channel_axes: tuple[int, ...]) -> tuple[Tensor, ...] | None:
+    """The index of a host image's other channels, if some are constant, as an opaque alpha is."""
+    if not (channel_axes and isinstance(x, np.ndarray)):
+        return None
+    channels = np.moveaxis(x, channel_axes, 0)
+    varies = [bool(np.ptp(1.0 * one.flat[:64]) or (one != one.flat[0]).any()) for one in channels]
+    if all(varies) or not any(varies):
+        return None
+    return (*[slice(None)] * channel_axes[0], np.flatnonzero(varies))
+
+
 def _mixed(x: Tensor, matrix: np.ndarray) -> Tensor:
     return (matrix @ x.reshape(-1, len(matrix), x[0].size)).reshape(x.shape)
 

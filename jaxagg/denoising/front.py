@@ -2,22 +2,24 @@
 
 import copy
 import math
-from typing import Literal, NoReturn
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxagg import _host
-from jaxagg._arrays import Tensor
+from jaxagg._arrays import Tensor, put
 from jaxagg._devices import adopt, is_traced
-from jaxagg._tables import as_numbers, as_tensor, like, listed
-from jaxagg.denoising import placement
+from jaxagg._tables import Data, as_numbers, as_tensor, like
+from jaxagg._tables.columns import is_xarray
+from jaxagg._tables.labels import in_order_of
+from jaxagg.denoising import colours, faults, placement
 from jaxagg.denoising.jobs import denoise_array
-from jaxagg.denoising.plan import MIN_LENGTH, Layout, Plan, make_layout, make_plan, most_levels
+from jaxagg.denoising.plan import Layout, Plan, make_layout, make_plan, most_levels
 from jaxagg.denoising.program import Estimate, working_dtype
 from jaxagg.denoising.result import Denoised, Settings
-from jaxagg.denoising.timeline import time_grid
+from jaxagg.denoising.timeline import indexes_of, time_grid
 
 
 def _given_sigma(sigma: object) -> Tensor:
@@ -63,50 +65,29 @@ def _read_sigma(
     return values, plan._replace(levels=levels, levelwise=True)
 
 
-def _refuse_values(x: Tensor, skips: bool) -> None:
-    """Refuses inf, and NaN unless it marks a gap."""
-    values = as_numbers(x, "x")
-    is_bad = np.isinf(values) if skips else ~np.isfinite(values)
-    if not is_bad.any():
-        return
-    place = np.unravel_index(is_bad.argmax(), values.shape)
-    position = [int(index) for index in place]
-    remedy = 'Pass missing="skip" to fill gaps.'
-    if np.isinf(values[place]):
-        remedy = 'Make it NaN, and pass missing="skip".'
-    raise ValueError(f"x is {values[place]} at position {position}. {remedy}")
-
-
-def _refuse_non_finite(x: Tensor, skips: bool) -> NoReturn:
-    _refuse_values(x, skips)
-    raise ValueError(f"The range of x overflows {working_dtype(x.dtype)}. Scale it down.")
-
-
-def _report_scarce(sigma: Tensor, layout: Layout) -> None:
-    """Names the signals that were nearly all gaps, which their sigma of NaN shows."""
-    is_scarce = np.isnan(np.asarray(sigma)).reshape(*layout.batch_shape, -1)[..., 0]
-    cause = f"all NaN, or fewer than the {MIN_LENGTH} samples that an estimate of sigma needs"
-    if is_scarce.all():
-        raise ValueError(f"x has {cause}. Pass more samples, or sigma.")
-    if is_scarce.any():
-        _host.warn(
-            f"The signals at {listed(np.argwhere(is_scarce).tolist())} of the batch have {cause}. "
-            "Their sigma and risk are NaN, and those that are all NaN stay so."
-        )
-
-
 def _estimate(x: Tensor, sigma: Tensor | None, layout: Layout, plan: Plan) -> Estimate:
     """Denoises where the input lives, and refuses it if it is concrete and not finite."""
     if isinstance(x, np.ndarray) and is_traced(sigma):
-        _refuse_values(x, plan.has_gaps)
+        faults.refuse_values(x, plan.has_gaps)
     found = placement.run(denoise_array, x, sigma, layout, plan)
     if is_traced(x, sigma):
         return found
     if not found.is_finite:
-        _refuse_non_finite(x, plan.has_gaps)
+        faults.refuse_non_finite(x, plan.has_gaps)
     if plan.has_gaps:
-        _report_scarce(found.sigma, layout)
+        faults.report_scarce(found.sigma, layout)
     return found
+
+
+def _numbered(axes: Data, x: Data) -> Data:
+    """The axes, with the numbers of any that an xarray names."""
+    return x.get_axis_num(axes) if is_xarray(x) and np.asarray(axes).dtype.kind == "U" else axes
+
+
+def _batch_labels(x: Data, layout: Layout) -> Data | None:
+    """The labels of the signals, if they lie along one axis that has any."""
+    indexes = indexes_of(x)
+    return indexes[layout.batch_axes[0]] if indexes and len(layout.batch_axes) == 1 else None
 
 
 def _may_have_gaps(x: Tensor) -> bool:
@@ -127,8 +108,8 @@ def denoise(
     method: str = "auto",
     *,
     sigma: object = None,
-    axes: int | tuple[int, ...] | None = None,
-    channel_axis: int | None = None,
+    axes: int | str | tuple[int | str, ...] | None = None,
+    channel_axis: int | str | None = None,
     wavelet: str | None = None,
     levels: int | None = None,
     missing: Literal["raise", "skip"] = "raise",
@@ -144,11 +125,13 @@ def denoise(
         method: "auto" mixes translation-invariant denoisers in several bases by their unbiased
             risk. "universal", "minimax", "sure" (SureShrink) and "bayes" soft-threshold one
             orthonormal transform, and "james_stein" shrinks each of its bands.
-        sigma: the noise's sd in the units of x, or one for each signal of a batch. By default it
-            is estimated. For correlated noise, "levelwise" estimates it for each level, or it may
-            have a last axis of levels, from the finest, as the result's then has.
+        sigma: the noise's sd in the units of x, or one for each signal of a batch, by label if
+            both have labels. By default it is estimated. For correlated noise, "levelwise"
+            estimates it for each level, or it may have a last axis of levels, from the finest.
         axes: the axes of one signal. The others are a batch. Needed if x has more than one.
-        channel_axis: the axis of colours, which are decorrelated first.
+            An xarray's may be named.
+        channel_axis: the axis of colours, which are decorrelated first. On the host, a constant
+            channel, such as an opaque alpha, is left out and comes back as it is.
         wavelet: an orthonormal PyWavelets name. By default auto uses several, and the others
             sym8 for signals and sym4 for images.
         levels: of the transform. The default follows from the length, or from `sigma`.
@@ -166,12 +149,18 @@ def denoise(
         raise ValueError(f'missing must be "raise" or "skip", not {missing!r}.')
     source = adopt(x)
     values = as_tensor(source, "x")
-    layout = make_layout(values.shape, axes, channel_axis)
+    layout = make_layout(values.shape, _numbered(axes, source), _numbered(channel_axis, source))
+    if isinstance(values, np.ndarray):
+        faults.refuse_placeholder(values)
+    whole = values
+    if varying := colours.varying_channels(values, layout.channel_axes):
+        values = values[varying]
+        layout = layout._replace(shape=values.shape)
     rows = math.prod(layout.signal_shape)
     has_gaps = missing == "skip" and _may_have_gaps(values)
     grid = time_grid(source, values.shape, layout.axes)
     if isinstance(values, np.ndarray) and (has_gaps or grid):
-        _refuse_values(values, has_gaps)
+        faults.refuse_values(values, has_gaps)
         values = values.astype(working_dtype(values.dtype), copy=False)
     if grid:
         values = grid.spread(values)
@@ -185,12 +174,16 @@ def denoise(
 
     plan = make_plan(method, wavelet, levels, layout)
     plan = plan._replace(has_gaps=has_gaps, inserted=plan.samples - rows)
+    sigma = in_order_of(_batch_labels(source, layout), sigma, "sigma")
     given, plan = _read_sigma(sigma, levels, layout, plan)
     signal, sigmas, _ = _estimate(values, given, layout, plan)
 
     if grid:
         signal = signal[grid.samples]
+    if varying:
+        signal = put(whole.astype(signal.dtype), varying, signal)
     if isinstance(signal, np.ndarray):
         signal = like(source, placement.array_like(source, signal))
     sigmas = placement.summary_like(source, sigmas)
-    return Denoised(signal, sigmas, _snapshot(x, values), Settings(layout, plan))
+    noisy = values if varying else _snapshot(x, values)
+    return Denoised(signal, sigmas, noisy, Settings(layout, plan))

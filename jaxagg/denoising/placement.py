@@ -85,7 +85,7 @@ def on_host(
 ) -> Result:
     """Does a job on a NumPy array at once, even if it is a constant under a caller's `jit`."""
     denoiser = functools.partial(_denoise_in_chunks, plan=plan)
-    with jax.core.eval_context(), _host.full_precision(), np.errstate(invalid="ignore"):
+    with _host.full_precision(), np.errstate(invalid="ignore"):
         return job(x, sigma, layout, plan, denoiser)
 
 
@@ -152,7 +152,7 @@ def run(job: Job[Result], x: Tensor, sigma: Tensor | None, layout: Layout, plan:
     if isinstance(x, np.ndarray):
         return on_host(job, x, sigma, layout, plan)
     dtype = _jax_dtype(x)
-    with jax.core.eval_context(), _host.full_precision():
+    with _host.full_precision():
         return on_device(job, x, sigma, layout, plan, dtype)
 
 
@@ -161,7 +161,7 @@ def array_like(x: object, values: Tensor) -> Tensor:
     if isinstance(values, Array) or not isinstance(x, Array):
         return values
     values = np.asarray(values, _jax_dtype(x))
-    with jax.core.eval_context(), _host.full_precision():
+    with _host.full_precision():
         return jax.device_put(values, x.device if x.committed else None)
 
 

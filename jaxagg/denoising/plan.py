@@ -31,16 +31,16 @@ class Layout(NamedTuple):
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
-        return tuple(self.shape[axis] for axis in self._batch_axes)
+        return tuple(self.shape[axis] for axis in self.batch_axes)
 
     @property
-    def _batch_axes(self) -> tuple[int, ...]:
+    def batch_axes(self) -> tuple[int, ...]:
         taken = (*self.channel_axes, *self.axes)
         return tuple(axis for axis in range(len(self.shape)) if axis not in taken)
 
     @property
     def _order(self) -> tuple[int, ...]:
-        return (*self._batch_axes, *self.channel_axes, *self.axes)
+        return (*self.batch_axes, *self.channel_axes, *self.axes)
 
     def rebatched(self, shape: tuple[int, ...]) -> "Layout":
         """The layout of the same signals with more or fewer leading axes, as after `vmap`."""

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxagg import _host
-from jaxagg._arrays import Tensor, namespace, when
+from jaxagg._arrays import Tensor, masked, namespace, when
 from jaxagg.denoising import borders, noise, rules
 from jaxagg.denoising.levels import level_sigmas
 from jaxagg.denoising.plan import Plan
@@ -110,6 +110,12 @@ def _extent(x: Tensor) -> tuple[Tensor, Tensor]:
     return per_signal(low + spread / 2, x), spread
 
 
+def _fixed_if_flat(x: Tensor, spread: Tensor) -> tuple[Tensor, Tensor]:
+    """The same values, but no gradient reaches a constant signal, whose estimates are all 0 / 0."""
+    varies = spread != 0
+    return masked(x, per_signal(varies, x), 0), masked(spread, varies, 0)
+
+
 def measure_noise(x: Tensor, plan: Plan) -> Tensor:
     """(signals, levels): the sigma that `denoise_signals` would estimate for floats."""
     offset, spread = _extent(x)
@@ -147,7 +153,8 @@ def denoise_signals(
     if xp is np and not is_finite:  # The caller refuses it, so the work would be wasted.
         return Estimate(x, np.zeros((len(x), plan.levels)), is_finite)
 
-    periodic = _prepare(xp.asarray(x - offset, dtype), spread.astype(dtype), sigma, plan)
+    centred = xp.asarray(x - offset, dtype)
+    periodic = _prepare(*_fixed_if_flat(centred, spread.astype(dtype)), sigma, plan)
     is_clean = (periodic.sigma.max(axis=1) <= FAINT * spread) | (spread == 0)
     sigmas = xp.where(is_clean[:, None], 1, periodic.sigma).astype(dtype)
     if plan.method == "auto":

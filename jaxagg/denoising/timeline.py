@@ -7,6 +7,7 @@ import numpy as np
 from jaxagg._tables import Data, index_of
 from jaxagg._tables.columns import is_xarray
 
+ISO_DATE = r"\d{4}-[01]\d-[0-3]\d($|[T ]\d\d:)"
 JITTER = 0.25  # Steps within this share of a whole number of ticks, such as months, are whole.
 STRETCH = 4  # The longest gaps are shortened until the grid is at most this many times the rows.
 
@@ -32,7 +33,7 @@ class Grid(NamedTuple):
         return whole
 
 
-def _indexes(data: Data) -> list[Data]:
+def indexes_of(data: Data) -> list[Data]:
     """The pandas index of each axis, or None for one without. Plain arrays give no entries."""
     if is_xarray(data):
         return [data.indexes.get(name) for name in data.dims]
@@ -64,6 +65,10 @@ def _steps(index: Data) -> np.ndarray | None:
 
     if index.inferred_type in ("date", "datetime"):
         index = pd.to_datetime(index, utc=True)
+    elif index.inferred_type == "string" and index.str.match(ISO_DATE).all():
+        index = pd.to_datetime(index, utc=True, format="ISO8601")
+    elif isinstance(index.dtype, pd.ArrowDtype) and index.dtype.kind in "Mm":
+        index = pd.DatetimeIndex(index) if index.dtype.kind == "M" else pd.TimedeltaIndex(index)
     if index.dtype.kind == "f":
         steps = np.diff(index.to_numpy(float, na_value=np.nan))
         return abs(steps) if (steps > 0).all() or (steps < 0).all() else None
@@ -107,7 +112,7 @@ def _ticks(steps: np.ndarray) -> np.ndarray:
 def time_grid(data: Data, shape: tuple[int, ...], axes: tuple[int, ...]) -> Grid | None:
     """The grid for the time indexes of these axes, or None if the samples are evenly spaced."""
     places = {}
-    for axis, index in enumerate(_indexes(data)):
+    for axis, index in enumerate(indexes_of(data)):
         if axis not in axes or index is None:
             continue
         steps = _steps(index)
