@@ -189,3 +189,21 @@ def test_a_traced_predict_is_refused_with_the_formula():
     X, y = problem(0, 20, 5)
     with pytest.raises(TypeError, match=r"cannot be traced.*selection\.coef"):
         jax.jit(jaxagg.select_subset(X, y).predict)(X)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_equal_effects_are_not_taken_for_noise(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(50, 60))
+    chosen = jaxagg.select_subset(X, 5 * X[:, :10].sum(axis=1) + rng.normal(size=50), budget=0)
+    assert set(range(10)) <= set(chosen.support)
+    assert chosen.sigma < 1.5
+
+
+def test_sigmas_and_records_go_by_name():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(50, 3)), columns=list("abc"))
+    Y = pd.DataFrame({"u": 5 * X.b, "v": 500 * X.b}) + rng.normal(0, [1, 100], (50, 2))
+    chosen = jaxagg.select_subset(X, Y, sigma=pd.Series({"v": 100, "u": 1}))
+    assert chosen.sigma.tolist() == [1, 100]
+    np.testing.assert_allclose(chosen.predict(X.iloc[0].to_dict()), chosen.predict(X)[0])

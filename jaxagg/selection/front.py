@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from jaxagg import _host
 from jaxagg._devices import refuse_tracers
 from jaxagg._features import Design, read_design
+from jaxagg._tables.columns import column_labels
+from jaxagg._tables.labels import in_order_of
 from jaxagg.selection.design import normalise
 from jaxagg.selection.penalties import penalty_factor
 from jaxagg.selection.result import Selection
@@ -78,7 +80,8 @@ def select_subset(
         y: (rows,), (rows, responses), or the name of a column of X.
         penalty: lambda^2: "aic" (2), "bic" (log rows), "ric" (2 log max(columns, 10)), "theorem"
             (Theorem 8, with `zeta` and `beta`: 1.1 and 0.1 by default), or a number.
-        sigma: the noise's sd, or one for each response. By default it is estimated.
+        sigma: the noise's sd, or one for each response, by name if both have names. By default
+            it is estimated.
         max_size: the most columns. Every size up to it is reported. By default any size may be
             chosen, and sizes up to 8 or the chosen one are reported.
         intercept: whether to fit one. It is not penalised, and not counted in sizes.
@@ -104,7 +107,7 @@ def select_subset(
     responses = normalise(design.target.reshape(rows, -1), centre=intercept)
     variance = None
     if sigma is not None:
-        noise = _read_sigma(sigma, len(responses.norms))
+        noise = _read_sigma(in_order_of(column_labels(y), sigma, "sigma"), len(responses.norms))
         variance = (noise / responses.divisors) ** 2
 
     with _host.full_precision():

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from jaxagg.selection.design import arithmetic_rounding, squared_norms
-from jaxagg.selection.heuristic import PATIENCE
 
 MAX_FULL_FIT_COLUMNS = 2048
 LEAST_FREEDOM = 10  # That the fit on all columns must leave, unless it leaves half the rows.
+# Noise lowers a path's score by about 7 a step. Many equal effects hold it level until the last.
+HOPELESS = 40.0
 
 
 def full_fit_variance(
@@ -46,6 +47,6 @@ def path_variance(path: Iterable[np.ndarray], freedom: int, width: int, resoluti
         if score > best_score:
             best_score = score
             best_size = size
-        if size >= best_size + PATIENCE:
+        if score < best_score - HOPELESS:
             break
     return max(float(rss[best_size]), 0) / (freedom - best_size)

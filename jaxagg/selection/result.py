@@ -7,6 +7,7 @@ import numpy as np
 from jaxagg._devices import refuse_tracers
 from jaxagg._display import Displayed, Listing
 from jaxagg._features import read_new_design
+from jaxagg._tables import as_record
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,8 +45,10 @@ class Selection(Displayed):
         return tuple(self.names[j] for j in self._used_columns())
 
     def predict(self, X: object) -> np.ndarray:
-        """X coef + intercept: (rows,), or (rows, responses)."""
+        """X coef + intercept: (rows,), or (rows, responses). One record gives one row's."""
         refuse_tracers("Selection.predict", "X @ selection.coef.T + selection.intercept", X)
+        if (record := as_record(X, self.names)) is not None:
+            return self.predict(record)[0]
         used = self._used_columns()
         values = read_new_design(X, self.names, self.named, used)
         return values @ self.coef[..., used].T + self.intercept
