@@ -23,6 +23,7 @@ from jaxagg._numerics import any_in_batch
 # run time, so this name is for the reader.
 Tensor: TypeAlias = Any
 
+STATIC = {"static": True}  # The metadata of a dataclass field that is no leaf of its pytree.
 _NUMPY_TYPES = (np.ndarray, np.generic)
 
 Parameters = ParamSpec("Parameters")

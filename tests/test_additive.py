@@ -176,3 +176,8 @@ def test_refusals(example):
 def test_tracers_are_refused_with_the_name_of_a_kernel():
     with pytest.raises(TypeError, match=r"mixing\.l1_mixture"):
         jax.jit(jaxagg.fit_additive)(np.ones((20, 2)), np.ones(20))
+
+
+def test_one_record_gives_one_number(example):
+    X, _, _, fit = example
+    assert fit.predict(X.iloc[0].to_dict()) == pytest.approx(fit.predict(X)[0])

@@ -100,7 +100,7 @@ def test_many_series_are_each_on_their_own_scale(rule):
 
 def test_refusals():
     learner, _ = online.update(online.init(), P, Y)
-    named, _ = online.update(online.init(), {"a": Y}, Y)
+    named, _ = online.update(online.init(), {"a": Y + 1}, Y)
     for call, message in [
         (lambda: online.update(learner, P[:, :3], Y), r"shape \(rows, 4\)"),
         (lambda: online.update(learner, P, np.r_[Y[:-1], np.inf]), "y is infinite at row 199"),
@@ -252,3 +252,14 @@ def test_a_row_counter_is_not_a_candidate():
     with pytest.warns(UserWarning, match="'Unnamed: 0'.*counter"):
         _, history = online.update(online.init(), {"a": P[:, 0], "Unnamed: 0": range(200)}, Y)
     np.testing.assert_allclose(history.forecasts, P[:, 0])
+
+
+def test_a_fresh_learner_takes_a_series_as_one_record():
+    assert online.init().predict(pd.Series({"a": 1.0, "b": 2.0})) == 1.5
+    learner, _ = online.update(online.init(), pd.Series({"a": 1.0, "b": 2.0, "y": 1.0}), "y")
+    assert learner.weights.tolist() == [1, 0]
+
+
+def test_a_column_of_y_looks_leaked():
+    with pytest.warns(UserWarning, match="'4': equal to y"):
+        online.update(online.init(), np.c_[P, Y], Y)

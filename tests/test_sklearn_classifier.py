@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -63,3 +64,14 @@ def test_other_splits(cv, groups):
 def test_a_learner_without_probabilities_is_refused(learner):
     with pytest.raises(ValueError, match="predict_proba"):
         AggregatingClassifier([learner]).fit(X, Y)
+
+
+def test_a_learner_that_was_fitted_on_these_rows_looks_leaked():
+    learners = [model.fit(X, Y) for model in (DecisionTreeClassifier(), GaussianNB())]
+    with pytest.warns(UserWarning, match="leaked"):
+        AggregatingClassifier(learners, "best", cv="prefit").fit(X, Y)
+
+
+def test_a_blank_label_is_refused_by_row():
+    with pytest.raises(ValueError, match="blank at row 0"):
+        AggregatingClassifier(LEARNERS).fit(X, pd.Series([None, *Y[1:]], dtype="string"))

@@ -19,6 +19,7 @@ from jaxagg._devices import adopt, is_on_device
 Data: TypeAlias = Any
 Key: TypeAlias = str | tuple[str, ...]
 
+NUMBER = re.compile(r"-?\d+(\.\d+)?")
 # A `datetime` as text.
 MOMENT = re.compile(r"\d{4}-[01]\d-[0-3]\d [0-2]\d:\d\d:\d\d(\.\d{6})?([+-]\d\d:\d\d)?")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+import jax
 import numpy as np
 
 from jaxagg._arrays import namespace
@@ -9,13 +10,23 @@ from jaxagg._tables.columns import Data, index_of
 from jaxagg._tables.table import Table
 
 
-def as_record(data: Data, names: Sequence[str]) -> dict[object, Data] | None:
-    """A table of one row, if the data is a dict of single values, or a Series with a value for
-    each candidate rather than for each row. `names` are the candidates'.
+def _is_by_candidate(index: Data, names: Sequence[str]) -> bool:
+    """Whether a Series has a value for each candidate, rather than one for each row."""
+    texts = [label for label in index if isinstance(label, str)]
+    if not names:
+        return len(texts) == len(index)
+    return any(text in names for text in texts) or len(index) >= len(names) > 1
+
+
+def as_record(data: Data, names: Sequence[str]) -> Data | None:
+    """A table of one row, if the data is a dict of single values, or a Series or a vector with a
+    value for each candidate. `names` are the candidates', if they are known.
     """
-    if getattr(data, "ndim", None) == 1 and (index := index_of(data)) is not None:
-        is_named = any(isinstance(label, str) and label in names for label in index)
-        if not (is_named or (len(data) >= len(names) > 1)):
+    is_vector = getattr(data, "ndim", None) == 1
+    if is_vector and isinstance(data, np.ndarray | jax.Array):
+        return data[None] if len(data) == len(names) > 1 and not data.dtype.names else None
+    if is_vector and (index := index_of(data)) is not None:
+        if not _is_by_candidate(index, names):
             return None
         data = dict(data.items())
     if not isinstance(data, Mapping) or not data or any(map(np.ndim, data.values())):

@@ -8,6 +8,7 @@ import numpy as np
 from jaxagg._devices import refuse_tracers
 from jaxagg._display import Displayed, Listing, largest_first
 from jaxagg._features import read_new_design
+from jaxagg._tables import as_record
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,13 +44,15 @@ class AdditiveFit(Displayed):
     def components(self, X: object) -> np.ndarray:
         """(rows, features): each f_j(x_j). They are constant beyond the range seen in fitting."""
         refuse_tracers("AdditiveFit", "jax.numpy.interp on its knots and curves", X)
+        if (record := as_record(X, self.names)) is not None:
+            return self.components(record)[0]
         columns = read_new_design(X, self.names, self.named).T
         features = zip(columns, self.knots, self.curves, strict=True)
         return np.column_stack([np.interp(x, knots[0], curve) for x, knots, curve in features])
 
     def predict(self, X: object) -> np.ndarray:
-        """(rows,): the intercept plus the components."""
-        return self.intercept + self.components(X).sum(axis=1)
+        """(rows,), or a number for one record: the intercept plus the components."""
+        return self.intercept + self.components(X).sum(axis=-1)
 
     def _listing(self) -> Listing:
         shares = ", ".join(f"{name} {weight:.2f}" for name, weight in self.weights.items())

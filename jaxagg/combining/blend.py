@@ -147,7 +147,7 @@ class BaseBlend(Fitted):
         Args:
             predictions: as in fitting. A frame's columns are matched by name if the blend has
                 names. Columns that are not `used` may hold anything, or be absent from a frame.
-                One record, as a dict of numbers or a Series, gives one row's answer.
+                One record, as a dict of numbers, a Series or a vector, gives one row's answer.
             series: each row's series, or its column's name. A new series gets the pooled blend.
             guard: whether to clip wild candidates and keep to y's range, if the blend has a guard.
         """

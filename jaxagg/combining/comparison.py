@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxagg import _host
+from jaxagg._arrays import STATIC
 from jaxagg._devices import refuse_tracers
 from jaxagg._display import Displayed, Listing
 from jaxagg._tables import Data
@@ -15,7 +16,7 @@ from jaxagg.combining.call import Call
 from jaxagg.combining.fitting import mean_losses
 from jaxagg.combining.front import fit_blend
 from jaxagg.combining.holding_out import HeldOut, Trial
-from jaxagg.combining.request import LossLike, MethodLike, Request
+from jaxagg.combining.request import LossLike, MethodLike, Request, able_methods
 from jaxagg.combining.roles import Roles
 from jaxagg.combining.validation import cross_validate
 from jaxagg.methods import resolve
@@ -23,9 +24,9 @@ from jaxagg.methods import resolve
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+DEFAULTS = ("greedy", "convex", "auto")
 BASELINES = ("best", "mean")
 SIMPLE_RULES = ("median", "trimmed_mean")  # Also baselines, for numbers.
-STATIC = {"static": True}
 
 
 @jax.tree_util.register_dataclass
@@ -122,7 +123,7 @@ def _labelled(
 def compare(
     predictions: Data,
     y: Data,
-    methods: Sequence[MethodLike] | Mapping[str, MethodLike] = ("greedy", "convex", "auto"),
+    methods: Sequence[MethodLike] | Mapping[str, MethodLike] | None = None,
     *,
     folds: int = 10,
     repeats: int = 1,
@@ -145,7 +146,8 @@ def compare(
     Args:
         predictions, y: as for `combine`, for one problem. With `classes`, or a loss of "log",
             "brier" or "auc", as for `combine_probabilities`.
-        methods: names or objects, or a dict from labels to them.
+        methods: names or objects, or a dict from labels to them. By default, those of greedy,
+            convex and auto that take the loss.
         folds: the most. With `time`, each is predicted from earlier rows only, once there are
             enough. With several `series` and neither `time` nor `groups`, series are held out.
         repeats: how many random divisions into folds to average.
@@ -162,7 +164,7 @@ def compare(
     )
     _host.check_count("folds", folds, 2, 1000)
     _host.check_count("repeats", repeats, 1, 1000)
-    chosen = _labelled(methods)
+    chosen = _labelled(DEFAULTS if methods is None else methods)
     roles = Roles(y, sample_weight, groups, time, series, cutoff)
     call = Call(
         predictions,
@@ -175,6 +177,9 @@ def compare(
         classes=classes,
     )
     call = call.of_either(*chosen.values())
+    if methods is None:
+        able = able_methods(call.request("best"))
+        chosen = {name: name for name in DEFAULTS if name in able}
     baselines = BASELINES if call.has_classes else BASELINES + SIMPLE_RULES
     for label in set(chosen) & set(baselines):
         if resolve(chosen[label]) != resolve(label):

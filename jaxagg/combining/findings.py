@@ -15,6 +15,7 @@ from jaxagg.combining.gaps import NOWHERE
 MIN_ROWS = 3
 WILD = 1e3  # An error this many times both y's spread and the best error is a bug, not a model.
 LEAKED = 1e-5  # An error this small, over y's spread, is rounding.
+LEAK_FINDING = "equal to y, which looks leaked. Use held-out predictions."
 
 
 class Findings(NamedTuple):
@@ -123,6 +124,4 @@ class Reporter(NamedTuple):
             f"{KEY_FINDING} Weight set to 0. Drop it, or pass it as groups, time or series.",
         )
         self.warn_of(findings.is_wild, f"errors over {WILD:.0f} times too large. Weight set to 0.")
-        self.warn_of(
-            findings.is_leaked, "equal to y, which looks leaked. Use held-out predictions."
-        )
+        self.warn_of(findings.is_leaked, LEAK_FINDING)

@@ -1,7 +1,7 @@
 """The settings of one call, checked against what the method can do."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import jax
@@ -99,12 +99,8 @@ def loss_of_numbers(given: LossLike) -> losses.Loss:
     return loss
 
 
-def _check_honoured(request: Request) -> None:
-    is_score = isinstance(request.loss, losses.Score)
-    if request.has_classes and (request.has_series or request.skip):
-        raise ValueError('Probabilities cannot be blended with series or missing="skip".')
-    if is_score and request.has_series:
-        raise ValueError(f"Offsets by series need a loss for each row, not {request.loss.metric}.")
+def _unhonoured(request: Request) -> list[str]:
+    """The options that the request needs, and that its method lacks."""
     # The true chances rank rows best, so a method that estimates them serves AUC too.
     is_served = request.has_classes and isinstance(request.loss, losses.AUC)
     is_served &= isinstance(request.method, methods.Auto)
@@ -112,20 +108,33 @@ def _check_honoured(request: Request) -> None:
     wanted = {
         "classes": request.has_classes,
         "series": request.has_series,
-        "score": is_score and not is_served,
+        "score": isinstance(request.loss, losses.Score) and not is_served,
         "loss": not is_usual,
         "max_models": request.max_models is not None,
     }
-    for option, is_wanted in wanted.items():
-        if is_wanted and option not in request.method.honours:
-            able = [name for name, kind in methods.REGISTRY.items() if option in kind.honours]
-            subject = option
-            if option == "score":
-                subject = request.loss.metric + ("" if request.has_classes else f", {NO_GRADIENT}")
-            raise ValueError(
-                f"The method {request.method.name!r} cannot honour {subject}. These can: "
-                f"{', '.join(able)}."
-            )
+    return [name for name in wanted if wanted[name] and name not in request.method.honours]
+
+
+def able_methods(request: Request) -> list[str]:
+    """The names of the methods that could honour the rest of the request."""
+    requests = {name: replace(request, method=kind()) for name, kind in methods.REGISTRY.items()}
+    return [name for name, other in requests.items() if not _unhonoured(other)]
+
+
+def _check_honoured(request: Request) -> None:
+    if request.has_classes and (request.has_series or request.skip):
+        raise ValueError('Probabilities cannot be blended with series or missing="skip".')
+    if isinstance(request.loss, losses.Score) and request.has_series:
+        raise ValueError(f"Offsets by series need a loss for each row, not {request.loss.metric}.")
+    if not (options := _unhonoured(request)):
+        return
+    subject = options[0]
+    if subject == "score":
+        subject = request.loss.metric + ("" if request.has_classes else f", {NO_GRADIENT}")
+    raise ValueError(
+        f"The method {request.method.name!r} cannot honour {subject}. These can: "
+        f"{', '.join(able_methods(request))}."
+    )
 
 
 def check_request(

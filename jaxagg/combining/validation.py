@@ -25,7 +25,9 @@ WIDEST = 256  # With more candidates, a fit's own screening beats the moments of
 
 def follows_from_moments(trial: Trial, request: Request) -> bool:
     """Whether a fit to some blocks of the rows needs only their moments."""
-    return not (request.why_not_one_pass() or request.skip or trial.inputs.cutoff)
+    if request.has_classes or request.skip or trial.inputs.cutoff:
+        return False
+    return not request.why_not_one_pass()
 
 
 def _fit_rows(trial: Trial, request: Request, split: Split) -> Fitted:

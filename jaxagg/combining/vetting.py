@@ -149,6 +149,17 @@ def _is_wild(source: Source, glance: Callable[[], Glance]) -> Tensor:
     return ~(mean_squares <= WILD**2 * usual) | when(is_poor.any(), is_typically_wild, is_poor)
 
 
+def _is_leaked(source: Source, glance: Callable[[], Glance]) -> Tensor:
+    """Candidates that equal y. One huge y inflates its variance, so a few rows must agree."""
+    is_close = source.mean_squares < LEAKED**2 * source.units.variance
+
+    def is_typically_close() -> Tensor:
+        spread, errors = glance().typical()
+        return is_close & ((errors <= LEAKED * spread) | ~(spread > 0))
+
+    return when(is_close.any(), is_typically_close, is_close)
+
+
 def judge(
     source: AnySource, glance: Callable[[], Glance], findings: Findings
 ) -> tuple[AnySource, Findings]:
@@ -156,7 +167,7 @@ def judge(
     source = source.exclude(findings.has_failed)
     is_wild = (_is_wild(source, glance) | ~usable(source)) & ~findings.has_failed
     source = source.exclude(is_wild | findings.is_key)
-    is_leaked = source.mean_squares < LEAKED**2 * source.units.variance
+    is_leaked = _is_leaked(source, glance)
     is_key = findings.is_key & ~is_wild
     return source, findings._replace(is_key=is_key, is_wild=is_wild, is_leaked=is_leaked)
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxagg._arrays import Tensor, masked, namespace
+from jaxagg._arrays import STATIC, Tensor, masked, namespace
 from jaxagg._devices import is_traced
 from jaxagg._host import check_count
 from jaxagg._tables import as_numbers
@@ -23,7 +23,6 @@ from jaxagg.sources.revisits import Revisited
 from jaxagg.sources.rows import Rows
 
 MAX_SHUFFLES = 10_000
-STATIC = {"static": True}
 FEWEST_ROWS = 4
 TOO_FEW_ROWS = Notice(f"Too few rows: ARM needs at least {FEWEST_ROWS}.", is_fatal=True)
 NO_PRIOR = Notice("prior gives no weight to any usable candidate.", is_fatal=True)

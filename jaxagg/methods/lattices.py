@@ -9,12 +9,11 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxagg._arrays import Tensor, map_at_once, masked, namespace, places, put, room_for
+from jaxagg._arrays import STATIC, Tensor, map_at_once, masked, namespace, places, put, room_for
 from jaxagg._host import aligned, check_count, progress
 from jaxagg.methods.arm import (
     ARM,
     MAX_SHUFFLES,
-    STATIC,
     read_sigma,
     row_notices,
     scaled_sigma,

@@ -60,8 +60,13 @@ def _follow_optimum_jvp(
 
 
 def least_squares_gradient(weights: Array, data: tuple[Array, Array, Array]) -> Array:
-    """Half the gradient of the weighted squared error, for (predictions, y, row weights)."""
+    """The gradient of the weighted squared error, for (predictions, y, row weights).
+
+    Its units are the largest error's, so that its squares stay within float32's range.
+    """
     predictions, y, row_weight = data
     errors = predictions - y[:, None]
     errors = jnp.where(jnp.isfinite(errors), errors, 0)
+    largest = jax.lax.stop_gradient(jnp.abs(jnp.where(weights > 0, errors, 0)).max())
+    errors /= jnp.where(largest > 0, largest, 1)
     return dot(row_weight * dot(errors, weights), errors)

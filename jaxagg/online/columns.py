@@ -6,9 +6,10 @@ import numpy as np
 
 from jaxagg._arrays import when
 from jaxagg._host import warn
-from jaxagg._keys import KEY_FINDING, LONG_RECORD, find_keys, named_like_keys
+from jaxagg._keys import KEY_FINDING, LONG_RECORD, find_keys, named_like_keys, spaced_rows
 from jaxagg._tables import Data, Table, listed
 from jaxagg.combining.backtests import CUTOFF
+from jaxagg.combining.findings import LEAK_FINDING
 from jaxagg.online.roles import Roles
 from jaxagg.sources.host import HostMatrix
 
@@ -149,6 +150,18 @@ def without_keys(values: np.ndarray, outcomes: np.ndarray, columns: Columns) -> 
     names = [columns.names[j] for j in np.flatnonzero(is_key)]
     warn(f"{listed(names)}: {KEY_FINDING} Taken as absent from these rows. Drop it.")
     return np.where(is_key, np.nan, values)
+
+
+def warn_of_leaks(values: np.ndarray, outcomes: np.ndarray, columns: Columns) -> None:
+    """Warns of candidates that equal outcomes which vary, as a forgotten column of y would."""
+    if outcomes.shape[-1] < LONG_RECORD:
+        return
+    rows = spaced_rows(outcomes.shape[-1])
+    y = outcomes[..., rows, None]
+    is_equal = ((values[..., rows, :] == y) | np.isnan(y)).reshape(-1, len(columns.names))
+    if is_equal.all(axis=0).any() and len(np.unique(y)) > 2:
+        names = [columns.names[j] for j in np.flatnonzero(is_equal.all(axis=0))]
+        warn(f"{listed(names)}: {LEAK_FINDING}")
 
 
 def refuse_infinite(values: np.ndarray, columns: Columns) -> None:

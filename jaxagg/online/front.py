@@ -10,7 +10,13 @@ from jaxagg._tables import Data, Table
 from jaxagg.mixing.online.steps import blank_state
 from jaxagg.online.blocks import InfiniteInput, run_rows
 from jaxagg.online.clock import Clock
-from jaxagg.online.columns import first_columns, later_columns, refuse_infinite, without_keys
+from jaxagg.online.columns import (
+    first_columns,
+    later_columns,
+    refuse_infinite,
+    warn_of_leaks,
+    without_keys,
+)
 from jaxagg.online.history import History
 from jaxagg.online.learner import KERNEL, Learner
 from jaxagg.online.ragged import Ragged
@@ -137,6 +143,7 @@ def update(
     outcomes = table.per_row(roles.y, values.shape[:-1], "y")
     learner, layout = _with_rows(learner, table, roles)
     values = without_keys(values, outcomes, columns)
+    warn_of_leaks(values, outcomes, columns)
 
     assert learner.state is not None
     run = run_rows if layout is None else layout.run

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import jax
 import numpy as np
 
+from jaxagg._arrays import STATIC
 from jaxagg._devices import refuse_tracers
 from jaxagg._display import Displayed, Listing, largest_first
 from jaxagg._host import check_count
@@ -24,8 +25,6 @@ MAX_DELAY = 10_000
 KERNEL = "jaxagg.mixing.online_update"
 PREDICTED_ENTRIES = 2**15  # Rows x candidates at a time, since each row copies its series' state.
 
-_STATIC = {"static": True}
-
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,14 +41,14 @@ class Learner(Displayed):
         clock: each series' last time, if `update` was given `time`.
     """
 
-    rule: str = field(metadata=_STATIC)
-    forgetting: float = field(metadata=_STATIC)
-    delay: int = field(metadata=_STATIC)
-    screen: bool = field(default=True, metadata=_STATIC)
-    columns: Columns = field(default=Columns(), metadata=_STATIC)
+    rule: str = field(metadata=STATIC)
+    forgetting: float = field(metadata=STATIC)
+    delay: int = field(metadata=STATIC)
+    screen: bool = field(default=True, metadata=STATIC)
+    columns: Columns = field(default=Columns(), metadata=STATIC)
     state: OnlineState | None = None
-    roster: Roster | None = field(default=None, metadata=_STATIC)
-    clock: Clock | None = field(default=None, metadata=_STATIC)
+    roster: Roster | None = field(default=None, metadata=STATIC)
+    clock: Clock | None = field(default=None, metadata=STATIC)
 
     def __post_init__(self) -> None:
         if self.rule not in RULES:
@@ -159,7 +158,9 @@ class Learner(Displayed):
         self, state: OnlineState, values: np.ndarray, places: np.ndarray
     ) -> np.ndarray:
         """Blends (rows, candidates) values, each row by the state of the series at its place."""
-        without_queue = state._replace(errors=state.errors[:0], weights=state.weights[:0])
+        without_queue = state._replace(
+            errors=state.errors[:0], weights=state.weights[:0], outcomes=state.outcomes[:0]
+        )
         forecasts = np.empty(len(values))
         height = PREDICTED_ENTRIES // len(self.names) + 1
         for start in range(0, len(values), height):

@@ -1,6 +1,5 @@
 """Knows the series of long frames by their labels, from one call to the next."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,9 +16,9 @@ from jaxagg._tables import (
     refuse_blanks,
     suggestion,
 )
+from jaxagg._tables.columns import NUMBER
 
 NEW = -1  # The place of a series that has not been seen.
-NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
 def _parts(label: Key) -> tuple[str, ...]:

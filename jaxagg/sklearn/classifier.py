@@ -9,14 +9,15 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from jaxagg._tables import listed
+from jaxagg._tables import listed, refuse_blanks
+from jaxagg._tables.columns import as_labels, encode
 from jaxagg.combining import ProbabilityBlend, combine_probabilities
 from jaxagg.combining.request import LossLike, check_request
 from jaxagg.methods import Method
 from jaxagg.sklearn.base import Aggregator
 from jaxagg.sklearn.learners import Learner, has_method
 from jaxagg.sklearn.rows import Rows
-from jaxagg.sklearn.splits import STRATIFIED, HeldOut
+from jaxagg.sklearn.splits import STRATIFIED, HeldOut, is_prefit
 from jaxagg.sklearn.training import Respond
 
 
@@ -25,7 +26,10 @@ def _chances(classes: np.ndarray, model: Learner, X: Rows) -> np.ndarray:
     own = np.asarray(model.predict_proba(X), float)
     known = np.asarray(getattr(model, "classes_", classes))
     if not np.isin(known, classes).all():
-        raise ValueError(f"its classes are {listed(known.tolist())}, and y's are not all of them")
+        raise ValueError(
+            f"{type(model).__name__} has the classes {listed(known.tolist())}, but y has only "
+            f"{listed(classes.tolist())}. Include rows of every class."
+        )
     chances = np.zeros((len(own), len(classes)))
     chances[:, classes.searchsorted(known)] = own
     return chances
@@ -82,6 +86,8 @@ class AggregatingClassifier(ClassifierMixin, Aggregator[ProbabilityBlend]):
 
     def _read_target(self, y: ArrayLike) -> np.ndarray:
         target = column_or_1d(y, warn=True)
+        if target.dtype == object:
+            refuse_blanks(encode(as_labels(y, "y"), "y")[1], "y")
         assert_all_finite(target, input_name="y")
         check_classification_targets(target)
         self.classes_ = np.unique(target)
@@ -97,8 +103,9 @@ class AggregatingClassifier(ClassifierMixin, Aggregator[ProbabilityBlend]):
         self, table: dict[str, np.ndarray], y: np.ndarray, weights: np.ndarray | None, held: HeldOut
     ) -> ProbabilityBlend:
         with warnings.catch_warnings():
-            # These rows were held out here, and on easy data a classifier can be right on all.
-            warnings.filterwarnings("ignore", ".* looks leaked")
+            # Rows that were held out here cannot leak, though on easy data all may be right.
+            if not is_prefit(self.cv):
+                warnings.filterwarnings("ignore", ".* looks leaked")
             return combine_probabilities(
                 table,
                 y,

@@ -205,3 +205,24 @@ def test_it_saves_and_loads(method, y, tmp_path):
     np.testing.assert_array_equal(loaded.predict_proba(P2), blend.predict_proba(P2))
     assert loaded.predict(P2).dtype == y.dtype
     assert repr(loaded) == repr(blend)
+
+
+def test_columns_that_stand_for_other_classes_are_noticed():
+    shuffled = P[..., [1, 2, 0]]
+    with pytest.raises(ValueError, match="in that order"):
+        combine_probabilities(shuffled, PETS[Y], "mean")
+    for chances, y in [(shuffled, Y), (P2[..., 0], Y2)]:
+        with pytest.warns(UserWarning, match="in that order"):
+            combine_probabilities(chances, y, "mean")
+    blend = combine_probabilities(shuffled, PETS[Y], classes=PETS[[1, 2, 0]])
+    np.testing.assert_allclose(blend.predict_proba(shuffled), CLEAN[:, [1, 2, 0]], atol=0.02)
+
+
+def test_chances_that_say_nothing_fit_any_order():
+    for seed in range(20):
+        chances = np.random.default_rng(seed).dirichlet(np.ones(3), (300, 3))
+        assert combine_probabilities(chances, PETS[Y], "mean").classes.tolist() == PETS.tolist()
+
+
+def test_labels_as_bytes_are_text():
+    assert combine_probabilities(P, PETS.astype("S")[Y], "mean").classes.tolist() == PETS.tolist()

@@ -69,3 +69,16 @@ def test_a_failed_column_is_reported_once():
 def test_a_baseline_keeps_its_label():
     with pytest.raises(ValueError, match="label of a baseline"):
         jaxagg.compare(*library(), {"mean": "best"})
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_brier_scores_are_those_of_the_chances(classes):
+    chances, y = reference.classifiers(300, 3, classes)
+    found = jaxagg.compare(chances, y, "convex", loss="brier", folds=3)
+    expected = jaxagg.combine_probabilities(chances, y, "mean", loss="brier").score
+    assert found.losses["mean"] == pytest.approx(expected)
+
+
+def test_the_default_methods_are_those_that_take_the_loss():
+    found = jaxagg.compare(*reference.classifiers(300, 3, 2), loss="auc", folds=2)
+    assert set(found.losses) == {"best", "mean", "greedy", "auto"}

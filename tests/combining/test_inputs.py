@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -216,7 +217,7 @@ def test_refusals(kind):
     [
         (P[:, :2], r"shape \(rows, 3\)"),
         (P.T, r"shape \(rows, 3\)"),
-        (P[0], "single row"),
+        (P[:, 0], r"shape \(rows, 3\)"),
         (FRAME[["a", "c"]], "absent: 'b'"),
         (GAP, "'b' has weight, but is not finite at row 7"),
     ],
@@ -240,3 +241,15 @@ def test_ordered_categories_and_numpy_seeds():
     np.testing.assert_array_equal(
         found.weights, jaxagg.combine(P, Y, time=np.arange(120) // 4, seed=3).weights
     )
+
+
+def test_a_vector_is_one_row_so_predict_can_be_vmapped():
+    blend = jaxagg.combine(P, Y, "convex")
+    assert blend.predict(P[0]) == pytest.approx(blend.predict(P)[0])
+    np.testing.assert_allclose(jax.vmap(blend.predict)(P), blend.predict(P), atol=1e-4)
+    np.testing.assert_allclose(jax.grad(blend.predict)(P[0]), blend.weights, atol=1e-6)
+
+
+def test_one_huge_row_that_all_get_right_is_no_leak():
+    blend = jaxagg.combine(np.vstack([P, np.full(3, 1e9)]), np.append(Y, 1e9), "convex")
+    np.testing.assert_allclose(blend.weights, jaxagg.combine(P, Y, "convex").weights, atol=1e-6)

@@ -98,3 +98,14 @@ def test_a_small_series_is_guarded_on_its_own_scale():
         blend.predict(predictions, series=series, guard=on) for on in (True, False)
     )
     np.testing.assert_array_equal(fitted, unguarded)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given"),
+    [(["003", "100"], [3, 100]), (np.float32([0.1, 0.7]), [0.1, 0.7]), ([3, 100], ["03", "100"])],
+)
+def test_labels_survive_a_change_of_type(fitted, given):
+    code = np.arange(len(Y)) % 2
+    blend = jaxagg.combine(P, Y + 5 * code, "mean", series=np.asarray(fitted)[code])
+    expected = blend.predict(P[:2], series=fitted)
+    np.testing.assert_array_equal(blend.predict(P[:2], series=given), expected)

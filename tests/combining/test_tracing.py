@@ -208,3 +208,8 @@ def test_dlpack_input_keeps_its_precision():
 def test_concrete_data_is_fitted_at_once_inside_jit():
     predicted = jax.jit(lambda new: jaxagg.combine(P, Y, "convex").predict(new))(P)
     np.testing.assert_allclose(predicted, jaxagg.combine(P, Y, "convex").predict(P), atol=1e-5)
+
+
+def test_the_gradient_of_convex_weights_does_not_depend_on_the_units():
+    slope = jax.jit(jax.grad(lambda p, y: mixing.convex_weights(p, y).weights[0]))
+    np.testing.assert_allclose(1e13 * slope(1e13 * P, 1e13 * Y), slope(P, Y), atol=1e-4)

@@ -20,6 +20,8 @@ def as_classes(labels: np.ndarray) -> Classes:
         label = label.item() if isinstance(label, np.generic) else label
         if isinstance(label, float) and label.is_integer():
             label = int(label)
+        if isinstance(label, bytes):
+            label = label.decode()
         plain.append(label if isinstance(label, Label) else text)
     return tuple(plain)
 

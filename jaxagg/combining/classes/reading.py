@@ -20,12 +20,11 @@ from jaxagg.combining.classes.labels import (
     classes_of_frames,
     positions,
 )
+from jaxagg.combining.classes.order import check_order
 from jaxagg.combining.inputs import Inputs, with_roles
 from jaxagg.combining.roles import Roles
-from jaxagg.sources.chances import by_candidate
 
 MOST_CLASSES = 100_000
-GLANCED_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -152,27 +151,6 @@ def _infer_classes(table: Table, names: Sequence[str], labels: Classes, width: i
     return classes_of_arrays(labels, max(width, 2), width)
 
 
-def _check_order(values: Tensor, y: np.ndarray, size: int, classes: Classes, seen: Classes) -> None:
-    """Refuses a guess at the columns' classes that the chances themselves speak against."""
-    is_reversible = len(classes) == 2 and classes not in [(0, 1), (-1, 1)]
-    is_shiftable = len(seen) < len(classes) and classes[0] == 0 and 0 not in seen
-    if not (is_reversible or is_shiftable) or is_traced(values) or values.ndim > 2:
-        return
-    rows = np.flatnonzero(y == y)[:: max(len(y) // GLANCED_ROWS, 1)]
-    label = y[rows].astype(int)
-    chances = np.nan_to_num(by_candidate(np.asarray(values[rows], float), size)).mean(axis=1)
-    if chances.shape[1] == 1:
-        chances = np.hstack([1 - chances, chances])
-    if is_reversible:
-        chances -= chances.mean(axis=0)
-    gains = chances[np.arange(len(rows)), label - 1] - chances[np.arange(len(rows)), label]
-    if gains.mean() > max(4 * gains.std() / np.sqrt(len(rows)), 0.01):
-        raise ValueError(
-            f"The probabilities do not fit the classes {listed(classes)} in that order, where a "
-            "single column is the second's. Pass classes= to say what the columns stand for."
-        )
-
-
 def _read_y(table: Table, y: Data, shape: tuple[int, ...]) -> tuple[Classes, np.ndarray]:
     """The labels that occur, sorted, and each row's place among them (-1 if blank)."""
     labels, codes = table.labels(y, shape, "y")
@@ -231,7 +209,7 @@ def read_chances(
             raise ValueError(f"y has the labels {listed(unknown)}, which are not in classes.")
         y = np.append(places, np.nan).astype(np.float32)[codes]
         if classes is None:
-            _check_order(values, y, size, known, seen)
+            check_order(values, y, size, known)
     else:
         y = table.per_row(roles.y, shape, "y").astype(np.float32)
         y = jax.numpy.where((y >= 0) & (y < len(known)) & (y % 1 == 0), y, np.nan)

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 import jax
 import numpy as np
 
+from jaxagg._arrays import STATIC
 from jaxagg._display import Displayed, Listing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-STATIC = {"static": True}
 
 
 @jax.tree_util.register_dataclass
