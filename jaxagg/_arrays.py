@@ -206,6 +206,13 @@ def where_set(mask: Tensor) -> Tensor:
     return np.flatnonzero(mask)
 
 
+def take_columns(values: Tensor, columns: Tensor) -> Tensor:
+    """`values[:, columns]` for what `where_set` gave, in the way that NumPy does fastest."""
+    if isinstance(columns, slice) or not values.flags.c_contiguous:
+        return values[:, columns]
+    return values.take(columns, axis=1, mode="clip")
+
+
 def within(rows: slice, index: Tensor) -> Tensor:
     """What `where_set` gave for a block of rows, as an index of all the rows."""
     if isinstance(index, slice):

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 ALIGNMENT = 64  # XLA shares a CPU buffer that starts on such a boundary, and copies any other.
-THREADS = min((os.cpu_count() or 1) + 2, 8)
+CORES = min(os.cpu_count() or 1, 8)  # More cannot be kept busy under the interpreter's lock.
+THREADS = min(CORES + 2, 8)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

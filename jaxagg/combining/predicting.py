@@ -1,5 +1,7 @@
 """Applies a model to new predictions: in blocks on the host, or as one program on a device."""
 
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxagg import _host
-from jaxagg._arrays import Tensor, namespace, take_item
+from jaxagg._arrays import Tensor, namespace, take_columns, take_item
 from jaxagg._devices import is_on_device, is_traced, partitioned
 from jaxagg.combining.shortcut import Shortcut
 from jaxagg.models import (
@@ -31,6 +33,7 @@ from jaxagg.models import (
 from jaxagg.sources.chances import by_candidate
 
 BLOCK_ENTRIES = 2**18
+LEAST_RUN = 4  # Fewer blocks are not worth a thread.
 
 # Maps a model, (..., rows, candidates) predictions and the rows' series to (..., rows, results).
 Question = Callable[[Model, Tensor, Membership | None], Tensor]
@@ -122,22 +125,27 @@ class Narrowed(NamedTuple):
             shortcut, wanted = shortcut.reading(index, values.shape[-1])
 
         def of_block(start: int) -> np.ndarray:
+            _host.stop_if_cancelled()
             rows = slice(start, start + height)
             block = values[..., rows, :]
-            if shortcut is not None and (blend := shortcut.of_block(block[:, wanted])) is not None:
+            if (
+                shortcut is not None
+                and (blend := shortcut.of_block(take_columns(block, wanted))) is not None
+            ):
                 return blend[:, None]
             block = np.asarray(block[..., index], float)
             if not np.isfinite(block).all():
                 self.refuse_bad(block, start)
             return question(self.model, block, take_item(series, rows))
 
-        def of_run(starts: range) -> np.ndarray:
-            return np.concatenate(list(map(of_block, starts)), axis=-2)
+        def of_run(starts: range) -> list[np.ndarray]:
+            return list(map(of_block, starts))
 
+        # NumPy's short steps wait for the interpreter's lock, so each core gets just one run.
         starts = range(0, max(values.shape[-2], 1), height)
-        length = min(max(len(starts) // _host.THREADS + 1, 4), 64)
+        length = max(math.ceil(len(starts) / _host.CORES), LEAST_RUN)
         runs = [starts[k : k + length] for k in range(0, len(starts), length)]
-        return np.concatenate(list(_host.threaded(of_run, runs)), axis=-2)
+        return np.concatenate([*itertools.chain(*_host.threaded(of_run, runs))], axis=-2)
 
     def answer(
         self, question: Question, values: Tensor, index: Tensor, series: Membership | None

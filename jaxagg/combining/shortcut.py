@@ -1,4 +1,4 @@
-"""Predicts ordinary host rows by one product. There a guard and gap filling change nothing."""
+"""Predicts ordinary host rows by the bare model. There a guard and gap filling change nothing."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,31 +7,36 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxagg._arrays import put
-from jaxagg.models import GapFilled, Guarded, Linear, Model, core, find, layers
+from jaxagg.models import GapFilled, Guarded, Linear, Model, Varying, core, find, layers, needed
 
 
 class Shortcut(NamedTuple):
-    """A constant blend, and how far it may be trusted alone."""
+    """A blend, and how far it may be trusted alone."""
 
     weights: np.ndarray
     intercept: float
     reach: float  # Predictions that all lie within this of one another are never clipped.
     low: float
     high: float
+    varying: Varying | None  # Stands in for the weights and the intercept.
 
     @classmethod
     def of(cls, model: Model) -> "Shortcut | None":
-        """For one problem's concrete model, if it has constant weights and no offsets."""
+        """For one problem's concrete model, if it is constant or `Varying`, with no offsets."""
         weights, intercept = core(model)
-        is_plain = all(isinstance(layer, Linear | Guarded | GapFilled) for layer in layers(model))
+        is_plain = all(
+            isinstance(layer, Linear | Varying | Guarded | GapFilled) for layer in layers(model)
+        )
         if weights.ndim > 1 or not is_plain:
             return None
+        varying = find(model, Varying)
         guarded = find(model, Guarded)
         if guarded is None:
-            return cls(weights, float(intercept), math.inf, -math.inf, math.inf)
+            return cls(weights, float(intercept), math.inf, -math.inf, math.inf, varying)
         guard = guarded.guard
-        reach = guard.reach[weights != 0].min(initial=np.inf)
-        return cls(weights, *map(float, (intercept, reach, guard.low, guard.high)))
+        reach = guard.reach[needed(model)].min(initial=np.inf)
+        low, high = float(guard.low), float(guard.high)
+        return cls(weights, float(intercept), float(reach), low, high, varying)
 
     def reading(
         self, index: np.ndarray | slice, width: int
@@ -40,7 +45,7 @@ class Shortcut(NamedTuple):
 
         Picking most of them costs more than multiplying the rest by 0.
         """
-        if isinstance(index, slice) or 2 * len(index) <= width:
+        if isinstance(index, slice) or self.varying or 2 * len(index) <= width:
             return self, index
         return self._replace(weights=put(np.zeros(width), index, self.weights)), slice(None)
 
@@ -51,8 +56,8 @@ class Shortcut(NamedTuple):
             return None
         if self.reach < math.inf and not float(values.max()) - float(values.min()) <= self.reach:
             return None
-        blend = np.asarray(values, float) @ self.weights
-        blend += self.intercept
+        values = np.asarray(values, float)
+        blend = self.varying(values) if self.varying else values @ self.weights + self.intercept
         if self.reach == math.inf and not np.isfinite(blend).all():
             return None
         if self.low > -math.inf and not self.low <= blend.min() <= blend.max() <= self.high:

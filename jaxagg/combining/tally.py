@@ -27,7 +27,15 @@ from jaxagg.sources.splits import (
     period_length,
 )
 from jaxagg.sources.summarised import Summarised, rebased, refolded
-from jaxagg.sources.summary import ERRORS, MOST_SAMPLED, Sample, Summary, is_sampled, tickets
+from jaxagg.sources.summary import (
+    ERRORS,
+    MOST_SAMPLED,
+    SAMPLE_ROWS,
+    Sample,
+    Summary,
+    is_sampled,
+    tickets,
+)
 
 MAX_CANDIDATES = 4096
 
@@ -237,7 +245,10 @@ def measure(inputs: Inputs, request: Request, position: Position) -> Tally | Non
         if inputs.time is not None:
             fold, clock = _periods(rows, inputs.time.labels, before.clock if before else None)
         ticket = tickets(numbers, request.seed + np.uint32(position.host))
-        return rows.summary_by(fold, folds, ticket, first + rows.counted.sum()), clock
+        among = first + rows.counted.sum()
+        if not request.method.splits_rows:  # Its sample serves only to judge the columns.
+            among *= SAMPLE_ROWS // INSPECTED_ROWS
+        return rows.summary_by(fold, folds, ticket, among), clock
 
     # The summary doubles as the survey. Only if it is not finite is the batch read again.
     rows = screened.rows

@@ -50,7 +50,7 @@ def shortlist_of(source: Source) -> Shortlist:
     xp = namespace(source.mean_squares)
     if len(source.mean_squares) <= NARROW:
         return Shortlist.of(xp.zeros_like(source.mean_squares), xp.arange(len(source.mean_squares)))
-    solution, ranking = solve_convex(source)
+    solution, ranking = solve_convex(source, few=NARROW)
     return Shortlist.of(solution.weights, ranking)
 
 

@@ -30,6 +30,7 @@ class _Round(NamedTuple):
     gradient: Tensor
     ranking: Tensor  # The next working set is the head of this.
     size: Tensor  # The least that it should have.
+    contenders: Tensor  # How many candidates have weight, or would gain some.
     number: Tensor
 
 
@@ -66,14 +67,16 @@ def _certify(source: Moments, weights: Tensor, gradient: Tensor, solved: Tensor)
     return Solution(weights, loss, gap, converged)
 
 
-def _screen(source: Moments) -> _Round:
-    """Solves on working sets, until the weights are optimal or their support is too large."""
+def _screen(source: Moments, few: int) -> _Round:
+    """Solves on working sets, until the weights are optimal, their support is too large, or `few`
+    contenders are left.
+    """
     xp = namespace(source.mean_squares)
     zeros = xp.zeros_like(source.mean_squares)
 
     def unfinished(state: _Round) -> Tensor:
         can_go_on = has_room(state.solution.weights, LARGEST_SET) & (state.number < MAX_ROUNDS)
-        return ~state.solution.converged & can_go_on
+        return ~state.solution.converged & can_go_on & (state.contenders > few)
 
     def step(state: _Round) -> _Round:
         columns = state.ranking[: room_for(state.size, LARGEST_SET)]
@@ -87,20 +90,26 @@ def _screen(source: Moments) -> _Round:
         helpful = ((gradient < solution.loss) & ~solved).sum()
         size = xp.maximum(held + xp.minimum(helpful + held // 8, held * 3 // 2), NARROW)
         ranking = _ranking(source, solution, gradient)
-        return _Round(solution, gradient, ranking, size, state.number + 1)
+        return _Round(solution, gradient, ranking, size, held + helpful, state.number + 1)
 
     nothing = Solution(zeros, zeros[0], zeros[0], xp.asarray(False))
     by_own_loss = xp.argsort(source.mean_squares, stable=True)
-    return loop(unfinished, step, _Round(nothing, zeros, by_own_loss, xp.asarray(NARROW), 0))
+    start = _Round(nothing, zeros, by_own_loss, xp.asarray(NARROW), xp.asarray(len(zeros)), 0)
+    return loop(unfinished, step, start)
 
 
-def solve_convex(source: Moments) -> tuple[Solution, Tensor]:
-    """The optimum in the source's units, and for a wide source a ranking of the candidates."""
+def solve_convex(source: Moments, few: int = 0) -> tuple[Solution, Tensor]:
+    """The optimum in the source's units, and for a wide source a ranking of the candidates.
+
+    It stops short once all that have weight or would gain some are among the first `few` of those.
+    """
     everyone = namespace(source.mean_squares).arange(len(source.mean_squares))
     if len(everyone) <= NARROW:
         return least_mean_square(source.gram(everyone), usable(source)), everyone
-    screened = _screen(source)
-    solution, gradient = descend(source, screened.solution, screened.gradient)
+    screened = _screen(source, few)
+    is_enough = screened.solution.converged | (screened.contenders <= few)
+    start = screened.solution._replace(converged=is_enough)
+    solution, gradient = descend(source, start, screened.gradient)
     return solution, _ranking(source, solution, gradient)
 
 

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxagg._arrays import take_columns
 from jaxagg._host import threaded
 from jaxagg.sources.grams import together
 from jaxagg.sources.matrix import ErrorTerms
 
 GLANCED_ROWS = 32
 NEAR_BEST = 4.0  # A reference may have this many times the least mean square.
-RUN_ENTRIES = 2**17  # A run of one fold's rows stays in the cache,
+RUN_ENTRIES = 2**18  # A run of one fold's rows stays in the cache,
 LEAST_RUN = 1024  # unless it would be too short to outweigh its bookkeeping.
 WIDE = 512  # Beyond so many candidates, BLAS is left to divide the work itself.
 
@@ -34,6 +35,12 @@ class FoldedRows(NamedTuple):
     fold: np.ndarray
     folds: int
     dtype: np.dtype
+    columns: np.ndarray | slice = slice(None)  # Of the values, that the terms are for.
+
+    @property
+    def size(self) -> int:
+        """How many candidates there are."""
+        return len(self.terms.usable)
 
     def _filled(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         values = values.astype(self.dtype, copy=False)
@@ -44,14 +51,14 @@ class FoldedRows(NamedTuple):
 
     @property
     def _run_length(self) -> int:
-        return max(RUN_ENTRIES // self.values.shape[1], LEAST_RUN)
+        return max(RUN_ENTRIES // self.size, LEAST_RUN)
 
     def _runs(self, span: slice) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Each fold, the positions of its rows in the span that count, and their predictions."""
         fold = np.where(self.terms.factor[span] > 0, self.fold[span], self.folds).astype(np.uint8)
         order = np.argsort(fold, stable=True)
         ends = np.searchsorted(fold[order], np.arange(self.folds + 1, dtype=np.uint8))
-        values = self.values[span]
+        values = take_columns(self.values[span], self.columns)
         is_sorted = bool((fold[1:] >= fold[:-1]).all())
         if not is_sorted and abs(values.strides[0]) < abs(values.strides[1]):
             values = values.T.take(order, axis=1).T
@@ -63,10 +70,10 @@ class FoldedRows(NamedTuple):
             yield number, rows, self._filled(taken, rows)
 
     def _over_spans(self, task: Callable[[slice], np.ndarray]) -> np.ndarray:
-        count, size = self.values.shape
+        size = self.size
         # A span's result is never larger than half its rows.
         height = max(self._run_length * min(self.folds + 1, 8), 2 * self.folds * size)
-        spans = [slice(k, k + height) for k in range(0, count, height)]
+        spans = [slice(k, k + height) for k in range(0, len(self.values), height)]
         parts = map(task, spans) if size > WIDE else threaded(task, spans, "pass over the rows")
         return total(parts)
 
@@ -79,11 +86,11 @@ class FoldedRows(NamedTuple):
 
     def _span_squares(self, span: slice) -> np.ndarray:
         squares = (self._squares(rows, values) for _, rows, values in self._runs(span))
-        return sum(squares, np.zeros(self.values.shape[1]))
+        return sum(squares, np.zeros(self.size))
 
     def _span_products(self, reference: int, span: slice) -> np.ndarray:
         """Of the reference's errors, the others' differences from them, and the extra columns."""
-        size = self.values.shape[1]
+        size = self.size
         features = size + self.extra.shape[1]
         products = np.zeros((self.folds, features, features), self.dtype)
         for fold, rows, values in self._runs(span):
@@ -100,7 +107,7 @@ class FoldedRows(NamedTuple):
 
     def _about(self, reference: int) -> np.ndarray:
         products = self._over_spans(partial(self._span_products, reference))
-        return together(products, reference, self.values.shape[1])
+        return together(products, reference, self.size)
 
     def grams(self) -> np.ndarray:
         """(folds, k, k) sums of products of the errors and of the extra columns, in float64.
@@ -110,7 +117,8 @@ class FoldedRows(NamedTuple):
         usable = self.terms.usable
         counted = np.flatnonzero(self.terms.factor > 0)
         rows = counted[:: len(counted) // GLANCED_ROWS + 1]
-        guess = self._best(self._squares(rows, self._filled(self.values[rows], rows)))
+        glanced = self._filled(self.values[rows][:, self.columns], rows)
+        guess = self._best(self._squares(rows, glanced))
         grams = self._about(guess)
         squares = grams.diagonal(0, 1, 2).sum(axis=0)[: len(usable)]
         least = squares[self._best(squares)]

@@ -1,95 +1,47 @@
-"""Passes over predictions in host memory, in tiles of rows that fit in the cache."""
+"""Passes over predictions in host memory, in tiles of rows."""
 
-import math
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxagg import _host
 from jaxagg._arrays import Tensor
 from jaxagg.sources.base import NARROW
 from jaxagg.sources.blas import FoldedRows, total
 from jaxagg.sources.grams import grams_by_mask
-from jaxagg.sources.matrix import ErrorTerms, Tile
+from jaxagg.sources.matrix import ErrorTerms, Tile, gram_of
 from jaxagg.sources.revisits import Gathered, Held, Revisited
+from jaxagg.sources.tiles import Deferred, Kernel, Layout, Window, apply
 
 TILE_BYTES = 2**22
+SHARED_TILE_BYTES = 2**24  # A tile that is not copied may be this large, which saves on calls,
+FEWEST_SHARED_TILES = 24  # if there are still this many.
 ACCELERATOR_TILE_BYTES = 2**29
 BLOCK_ENTRIES = 200_000  # NumPy's temporaries for so many stay in the cache.
 SMALL_ENTRIES = 2**19  # Below this a pass costs little more than its dispatch.
 HELD_BYTES = 2**25  # Up to this, results for every row are kept between visits.
 
 Result = TypeVar("Result")
-Kernel = Callable[..., Array]
-
-
-class _Layout(NamedTuple):
-    shape: tuple[int, int]  # Of a tile, as it is stored.
-    axis: int  # That runs over rows.
-    wide: np.dtype
-
-
-class _Window(NamedTuple):
-    """A flat, aligned buffer, and where a tile starts in it."""
-
-    buffer: Tensor
-    offset: np.int32
-
-
-def _tile(values: Array, row_data: Array, usable: Array, axis: int, wide: np.dtype) -> Tile:
-    y, y_rest, factor, *gap_errors = row_data
-    terms = ErrorTerms(y, factor, gap_errors[0] if gap_errors else None, usable)
-    return Tile(values, terms, y_rest, axis, wide)
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class _Deferred:
-    """A kernel's results for some rows. They are computed as they are indexed, in the cache."""
-
-    kernel: Kernel = field(metadata={"static": True})
-    values: Tensor
-    row_data: Tensor
-    usable: Tensor
-    args: tuple[object, ...]
-
-    def __getitem__(self, rows: Array) -> Array:
-        tile = _tile(self.values[rows], self.row_data[:, rows], self.usable, 0, _host.widest())
-        return self.kernel(tile, *self.args)
-
-
-@partial(jax.jit, static_argnums=(0, 1))
-def _apply(
-    kernel: Kernel,
-    layout: _Layout,
-    window: _Window,
-    row_data: Array,
-    usable: Array,
-    columns: Array | None,
-    *args: object,
-) -> Array:
-    values = lax.dynamic_slice(window.buffer, (window.offset,), (math.prod(layout.shape),))
-    tile = _tile(values.reshape(layout.shape), row_data, usable, layout.axis, layout.wide)
-    if columns is not None:
-        tile = tile.take(columns)
-    return kernel(tile, *args)
 
 
 def _fold_grams(tile: Tile, folds: Array, extra: Array, fold: Array) -> Array:
     return grams_by_mask(tile.features(extra.T), fold, len(folds), tile.wide)
 
 
-def _tile_height(rows: int, size: int, dtype: np.dtype) -> int:
+def _tile_height(rows: int, size: int, dtype: np.dtype, is_shared: bool = False) -> int:
     """One of a few heights, so that a new row count rarely compiles."""
     if rows * size <= SMALL_ENTRIES:
         return max(_host.bucket(rows), 4096 if size <= NARROW else 256)
-    budget = TILE_BYTES if jax.default_backend() == "cpu" else ACCELERATOR_TILE_BYTES
+    budget = TILE_BYTES
+    if jax.default_backend() != "cpu":
+        budget = ACCELERATOR_TILE_BYTES
+    elif is_shared:
+        share = _host.bucket(rows * size * dtype.itemsize // FEWEST_SHARED_TILES)
+        budget = max(min(share, SHARED_TILE_BYTES), TILE_BYTES)
     fitting = max(budget // (size * dtype.itemsize), 64)
     return min(_host.bucket(rows, 8), _host.bucket(fitting + 1, 4))
 
@@ -116,22 +68,28 @@ class HostMatrix:
             self.dtype = np.dtype(np.float32)
         self.is_rounded = values.itemsize > self.dtype.itemsize
         self.by_column = not is_small and abs(values.strides[0]) < abs(values.strides[1])
-        self.height = _tile_height(rows, size, self.dtype)
+        self._is_shared = values.dtype == self.dtype and values.flags.c_contiguous
+        self._is_shared &= not self.by_column
+        self.height = _tile_height(rows, size, self.dtype, self._is_shared)
+        self._copied_height = _tile_height(rows, size, self.dtype)
         self.spans = _spans(rows, self.height)
         # Tiles stay on an accelerator between passes only if they fit with room to spare.
         memory = jax.local_devices()[0].memory_stats() or {}
         self._is_resident = 2 * values.nbytes < memory.get("bytes_limit", 0)
-        self._windows: dict[int, _Window] = {}
+        self._windows: dict[int, Window] = {}
         # Successive passes mostly have the same terms.
         self._last_terms: ErrorTerms | None = None
         self._packed: dict[int, np.ndarray] = {}
+        self._taken: tuple[np.ndarray, HostMatrix] | None = (
+            None  # The last columns, and their copy.
+        )
 
     def _origin(self, rows: Tensor) -> np.ndarray:
         return np.nan_to_num(self.origin[rows], posinf=0, neginf=0)
 
-    def _shared_window(self, rows: slice) -> _Window | None:
+    def _shared_window(self, rows: slice) -> Window | None:
         """A view of the caller's memory around a tile, if there is one that XLA can share."""
-        if self.values.dtype != self.dtype or not self.values.flags.c_contiguous or self.by_column:
+        if not self._is_shared:
             return None
         flat = self.values.reshape(-1)
         first = rows.start * self.shape[1]
@@ -139,9 +97,9 @@ class HostMatrix:
         stop = first - offset + self.height * self.shape[1] + _host.ALIGNMENT
         if offset > first or stop > len(flat):
             return None
-        return _Window(flat[first - offset : stop], np.int32(offset))
+        return Window(flat[first - offset : stop], np.int32(offset))
 
-    def _copied_window(self, rows: slice) -> _Window:
+    def _copied_window(self, rows: slice) -> Window:
         source = self.values[rows]
         if self.is_rounded:
             source = source - self._origin(rows)[:, None]
@@ -150,9 +108,9 @@ class HostMatrix:
         tile = flat.reshape(-1, self.height).T if self.by_column else flat.reshape(self.height, -1)
         tile[: len(source)] = source
         tile[len(source) :] = 0
-        return _Window(buffer, np.int32(0))
+        return Window(buffer, np.int32(0))
 
-    def _window(self, rows: slice) -> _Window:
+    def _window(self, rows: slice) -> Window:
         if rows.start in self._windows:
             return self._windows[rows.start]
         shared = self._shared_window(rows)
@@ -163,7 +121,7 @@ class HostMatrix:
             self._windows[rows.start] = window
         return window
 
-    def _row_data(self, terms: ErrorTerms, rows: Tensor) -> np.ndarray:
+    def _row_data(self, terms: ErrorTerms, rows: Tensor, height: int) -> np.ndarray:
         """y, what rounding it leaves out, the factor and any gaps' errors, as one array."""
         y = terms.y[rows]
         if self.is_rounded:
@@ -171,7 +129,7 @@ class HostMatrix:
         vectors = [y, y - y.astype(self.dtype), terms.factor[rows]]
         if terms.gap_errors is not None:
             vectors.append(terms.gap_errors[rows])
-        row_data = _host.aligned((len(vectors), self.height), self.dtype)
+        row_data = _host.aligned((len(vectors), height), self.dtype)
         row_data[:, len(y) :] = 0
         for row, vector in zip(row_data, vectors, strict=True):
             row[: len(y)] = vector
@@ -181,23 +139,27 @@ class HostMatrix:
         self,
         kernel: Kernel,
         terms: ErrorTerms,
-        arguments: Callable[[slice], tuple[object, ...]],
+        args: tuple[object, ...],
+        by_row: tuple[np.ndarray, ...] = (),
         columns: np.ndarray | None = None,
+        sums: bool = False,
     ) -> Iterator[np.ndarray]:
-        layout = _Layout((self.height, self.shape[1]), 0, _host.widest())
-        if self.by_column:
-            layout = layout._replace(shape=(self.shape[1], self.height), axis=1)
-
+        is_cpu = jax.default_backend() == "cpu"
+        in_strips = is_cpu and not self.by_column and self.values.size > SMALL_ENTRIES
+        layout = Layout(self.height, self.shape[1], int(self.by_column), _host.widest(), in_strips)
         if terms is not self._last_terms:
             self._last_terms = terms
-            self._packed = {rows.start: self._row_data(terms, rows) for rows in self.spans}
+            self._packed = {
+                rows.start: self._row_data(terms, rows, self.height) for rows in self.spans
+            }
         packed = self._packed
 
-        def apply(rows: slice) -> np.ndarray:
+        def of_tile(rows: slice) -> np.ndarray:
             data = self._window(rows), packed[rows.start], terms.usable, columns
-            return np.asarray(_apply(kernel, layout, *data, *arguments(rows)))
+            own = tuple(_host.pad(values[..., rows], self.height) for values in by_row)
+            return np.asarray(apply(kernel, layout, sums, *data, args, own))
 
-        return _host.threaded(apply, self.spans, "pass over the rows")
+        return _host.threaded(of_tile, self.spans, "pass over the rows")
 
     def sum(
         self,
@@ -205,19 +167,22 @@ class HostMatrix:
         terms: ErrorTerms,
         *args: object,
         by_row: tuple[np.ndarray, ...] = (),
-        columns: np.ndarray | None = None,
     ) -> np.ndarray:
-        """The sum of the kernel over the tiles, or over some columns of them, in float64."""
-        if columns is not None and self.by_column and not self._is_resident:
-            # Tiles in this layout are copied on every pass, so a few columns are cheaper alone.
-            narrow = HostMatrix(self._columns(columns), self.origin)
-            terms = terms._replace(usable=terms.usable[columns])
-            return narrow.sum(kernel, terms, *args, by_row=by_row)
+        """The sum of the kernel over the tiles, in float64."""
+        return total(self._map(kernel, terms, args, by_row, sums=True))
 
-        def arguments(rows: slice) -> tuple[object, ...]:
-            return *args, *(_host.pad(values[rows], self.height) for values in by_row)
+    def gram(self, terms: ErrorTerms, columns: np.ndarray) -> np.ndarray:
+        """The sums of products of the errors of some columns."""
+        if jax.default_backend() != "cpu":
+            return total(self._map(gram_of, terms, (), columns=columns, sums=True))
+        fold = np.zeros(self.shape[0], np.uint8)
+        terms = terms._replace(usable=terms.usable[columns])
+        rows = FoldedRows(self.values, terms, np.empty((len(fold), 0)), fold, 1, self._blas_dtype)
+        return rows._replace(columns=columns).grams()[0]
 
-        return total(self._map(kernel, terms, arguments, columns))
+    @property
+    def _blas_dtype(self) -> np.dtype:
+        return np.dtype(float) if self.is_rounded else self.dtype
 
     @property
     def _padded_rows(self) -> int:
@@ -225,7 +190,7 @@ class HostMatrix:
 
     def concatenate(self, kernel: Kernel, terms: ErrorTerms, *args: object) -> np.ndarray:
         """The kernel's results for every row, and then zeros up to one of a few lengths."""
-        parts = self._map(kernel, terms, lambda _: args)
+        parts = self._map(kernel, terms, args)
         first = next(parts)
         result = _host.aligned((self._padded_rows, *first.shape[1:]), first.dtype)
         result[: self.height] = first
@@ -235,7 +200,7 @@ class HostMatrix:
         return result
 
     def _gather(self, rows: np.ndarray, tile: np.ndarray) -> np.ndarray:
-        if self.values.dtype == self.dtype and self.values.flags.c_contiguous:
+        if self._is_shared:
             self.values.take(rows, axis=0, out=tile, mode="clip")
         else:  # `take` would copy the whole matrix first.
             tile[:] = self.values[rows]
@@ -249,14 +214,15 @@ class HostMatrix:
         if is_small or self.by_column or self.is_rounded or jax.default_backend() != "cpu":
             return Held(self.concatenate(kernel, terms, *args))
         own = threading.local()
+        height = self._copied_height
 
-        def read(rows: np.ndarray) -> _Deferred:
+        def read(rows: np.ndarray) -> Deferred:
             if not hasattr(own, "tile"):
-                own.tile = _host.aligned((self.height, self.shape[1]), self.dtype)
+                own.tile = _host.aligned((height, self.shape[1]), self.dtype)
             values = self._gather(rows, own.tile)
-            return _Deferred(kernel, values, self._row_data(terms, rows), terms.usable, args)
+            return Deferred(kernel, values, self._row_data(terms, rows, height), terms.usable, args)
 
-        return Gathered(read, self.height)
+        return Gathered(read, height)
 
     def pad(self, values: np.ndarray) -> np.ndarray:
         """Values for each row on a last axis, at the length that `concatenate` gives."""
@@ -268,8 +234,7 @@ class HostMatrix:
         """For each fold, the sums of products of the errors and of (rows, extras) columns."""
         if jax.default_backend() != "cpu":
             return self.sum(_fold_grams, terms, np.arange(folds), by_row=(extra.T, fold))
-        dtype = np.dtype(float) if self.is_rounded else self.dtype
-        return FoldedRows(self.values, terms, extra, fold, folds, dtype).grams()
+        return FoldedRows(self.values, terms, extra, fold, folds, self._blas_dtype).grams()
 
     def blocks(
         self, function: Callable[[slice, np.ndarray], Result], growth: int = 1
@@ -278,7 +243,7 @@ class HostMatrix:
         spans = self.spans
         if self.values.size > SMALL_ENTRIES:
             cached = max(BLOCK_ENTRIES // self.shape[1], 2048)
-            spans = _spans(self.shape[0], min(max(self.height // growth, 1), cached))
+            spans = _spans(self.shape[0], min(max(self._copied_height // growth, 1), cached))
         return _host.threaded(lambda rows: function(rows, self.rows(rows)), spans)
 
     def rows(self, index: Tensor) -> np.ndarray:
@@ -311,4 +276,14 @@ class HostMatrix:
         if replaced:
             values = values.astype(np.result_type(values.dtype, np.float32), copy=False)
             values[:, -1] = last
-        return HostMatrix(values, self.origin)
+        narrow = HostMatrix(values, self.origin)
+        self._taken = None if replaced else (columns, narrow)
+        return narrow
+
+    def covering(self, wanted: np.ndarray) -> tuple["HostMatrix", np.ndarray | slice]:
+        """The cheapest matrix at hand that has the `wanted` columns, and which columns it has."""
+        if self._taken is not None:
+            columns, narrow = self._taken
+            if wanted[columns].sum() == wanted.sum():
+                return narrow, columns
+        return self, slice(None)

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxagg._arrays import Tensor
-from jaxagg.sources.grams import grams_by_mask
+from jaxagg.sources.grams import error_gram, grams_by_mask
 from jaxagg.sources.revisits import Held, Revisited
 
 Result = TypeVar("Result")
@@ -67,6 +67,11 @@ class Tile:
         return jnp.concatenate([errors, extra.astype(errors.dtype)], axis=1)
 
 
+def gram_of(tile: Tile) -> Array:
+    """The sums of products of a tile's errors."""
+    return error_gram(tile.errors(), tile.wide, tile.axis)
+
+
 class Matrix(Protocol):
     """(rows, candidates) predictions. Kernels take a `Tile`, `args`, and their part of `by_row`."""
 
@@ -84,9 +89,11 @@ class Matrix(Protocol):
         terms: ErrorTerms,
         *args: object,
         by_row: tuple[Tensor, ...] = (),
-        columns: Tensor | None = None,
     ) -> Tensor:
-        """The sum of the kernel over the tiles, or over some columns of them."""
+        """The sum of the kernel over the tiles."""
+
+    def gram(self, terms: ErrorTerms, columns: Tensor) -> Tensor:
+        """The sums of products of the errors of some columns."""
 
     def concatenate(self, kernel: Callable[..., Array], terms: ErrorTerms, *args: object) -> Tensor:
         """The kernel's results for every row. Zeros may follow, as `pad` adds them."""
@@ -120,6 +127,9 @@ class Matrix(Protocol):
     def take(self, columns: Tensor, last: Tensor, replaced: Tensor) -> Self:
         """Some columns. If `replaced`, the (rows,) predictions `last` take the last one's place."""
 
+    def covering(self, wanted: Tensor) -> tuple[Self, Tensor]:
+        """The cheapest matrix at hand that has the `wanted` columns, and which columns it has."""
+
 
 @dataclass(frozen=True)
 class DeviceMatrix:
@@ -151,13 +161,13 @@ class DeviceMatrix:
         terms: ErrorTerms,
         *args: object,
         by_row: tuple[Array, ...] = (),
-        columns: Array | None = None,
     ) -> Array:
         """The kernel of all rows."""
-        tile = self._tile(terms)
-        if columns is not None:
-            tile = tile.take(columns)
-        return kernel(tile, *args, *by_row).astype(self.wide)
+        return kernel(self._tile(terms), *args, *by_row).astype(self.wide)
+
+    def gram(self, terms: ErrorTerms, columns: Array) -> Array:
+        """The sums of products of the errors of some columns."""
+        return gram_of(self._tile(terms).take(columns)).astype(self.wide)
 
     def concatenate(self, kernel: Callable[..., Array], terms: ErrorTerms, *args: object) -> Array:
         """The kernel of all rows."""
@@ -199,3 +209,7 @@ class DeviceMatrix:
         is_last = jnp.arange(len(columns)) == len(columns) - 1
         values = jnp.where(replaced & is_last, last[:, None].astype(self.dtype), values)
         return replace(self, values=values)
+
+    def covering(self, wanted: Array) -> tuple["DeviceMatrix", slice]:
+        """The whole."""
+        return self, slice(None)

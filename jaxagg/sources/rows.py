@@ -8,11 +8,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxagg._arrays import Tensor, map_at_once, masked, namespace, put, when, where_set
+from jaxagg._arrays import (
+    Tensor,
+    map_at_once,
+    masked,
+    namespace,
+    put,
+    take_columns,
+    when,
+    where_set,
+)
 from jaxagg._numerics import contract
 from jaxagg.losses import Loss, Score
 from jaxagg.sources.base import NARROW, Range, Shortlist, Units, down_columns, usable
-from jaxagg.sources.grams import error_gram
 from jaxagg.sources.matrix import DeviceMatrix, ErrorTerms, Matrix, Tile
 from jaxagg.sources.revisits import Revisited
 from jaxagg.sources.splits import Grouped, Independent, Splits, Timed
@@ -23,10 +31,6 @@ FOLDINGS = {Independent: Folding.ROWS, Grouped: Folding.GROUPS, Timed: Folding.P
 
 def _squares(tile: Tile) -> Array:
     return contract(jnp.ones_like(tile.y_rest), tile.errors() ** 2, 0, tile.axis)
-
-
-def _gram(tile: Tile) -> Array:
-    return error_gram(tile.errors(), tile.wide, tile.axis)
 
 
 def _gram_rows(tile: Tile, columns: Array) -> Array:
@@ -215,7 +219,7 @@ class Rows:
         """(k, k): the mean products of the errors of k columns."""
         if self.survey.gram is not None:
             return self.survey.gram[columns][:, columns]
-        return self.matrix.sum(_gram, self._weighted, columns=columns)
+        return self.matrix.gram(self._weighted, columns)
 
     def gram_rows(self, columns: Tensor) -> Tensor:
         """(k, candidates): the mean products of k columns' errors with all the others."""
@@ -311,15 +315,21 @@ class Rows:
         """The range of y, and those of at least the `wanted` candidates' predictions."""
         y = self.target.y
         xp = namespace(y)
-        columns = where_set(wanted)
+        zeros = xp.zeros(len(wanted), y.dtype)
+        if xp is np and not wanted.any():
+            return Range(y.min(), y.max()), Range(zeros, zeros)
+        matrix, held = self.matrix.covering(wanted)
+        columns = where_set(wanted[held])
         counted = self.counted
 
         def of_block(rows: slice, values: Tensor) -> Range:
-            return down_columns(self.filled(rows, values[:, columns]), counted[rows, None])
+            return down_columns(
+                self.filled(rows, take_columns(values, columns)), counted[rows, None]
+            )
 
-        found = functools.reduce(Range.join, self.matrix.blocks(of_block))
-        zeros = xp.zeros(len(wanted), y.dtype)
-        return Range(y.min(), y.max()), Range(*(put(zeros, columns, end) for end in found))
+        found = functools.reduce(Range.join, matrix.blocks(of_block))
+        places = xp.arange(len(wanted))[held][columns]
+        return Range(y.min(), y.max()), Range(*(put(zeros, places, end) for end in found))
 
     def take(self, shortlist: Shortlist) -> Self:
         """The same rows, with the shortlist's columns as candidates."""
