@@ -30,6 +30,7 @@ SUITES = [
     "additive",
     "scaling",
     "shapes",
+    "sweep",
 ]
 
 blas = ", ".join(f"{pool['internal_api']} {pool.get('architecture')}" for pool in threadpool_info())

@@ -9,9 +9,9 @@ import jax
 import numpy as np
 
 
-def seconds(call, repeats=7, budget=4.0):
+def seconds(call, repeats=7, budget=4.0, pause=0.3):
     """The median time of warm calls. Slow work is repeated less often."""
-    time.sleep(0.3)  # BLAS threads spin for a while after a peer's last call.
+    time.sleep(pause)  # BLAS threads spin for a while after a peer's last call.
     start = time.perf_counter()
     jax.block_until_ready(call())
     first = time.perf_counter() - start

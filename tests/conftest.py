@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -6,12 +7,17 @@ import jax
 import numpy as np
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
-# Level 0 would be quicker still, but miscompiles some gradients.
-QUICK_COMPILING = "--xla_backend_optimization_level=1 --xla_cpu_use_fusion_emitters=false"
+QUICK_COMPILING = [
+    "--xla_backend_optimization_level=0",
+    "--xla_llvm_disable_expensive_passes=true",
+    "--xla_cpu_parallel_codegen_split_count=1",
+    "--xla_cpu_use_fusion_emitters=false",
+]
 
 
 def pytest_configure(config):
@@ -22,10 +28,22 @@ def pytest_configure(config):
     if "XLA_FLAGS" in os.environ:
         return
     probe = [sys.executable, "-c", "import jax; assert jax.default_backend() == 'cpu'"]
-    tried = subprocess.run(
-        probe, env=os.environ | {"XLA_FLAGS": QUICK_COMPILING}, capture_output=True
-    )
-    os.environ["XLA_FLAGS"] = "" if tried.returncode else QUICK_COMPILING
+
+    def are_known(flags):
+        env = os.environ | {"XLA_FLAGS": flags}
+        return subprocess.run(probe, env=env, capture_output=True).returncode == 0
+
+    choices = [" ".join(QUICK_COMPILING), " ".join(QUICK_COMPILING[:-1])]
+    os.environ["XLA_FLAGS"] = next(filter(are_known, choices), "")
+
+
+def pytest_collection_finish():
+    """Tracing makes many objects, and there is no core to spare for BLAS's spinning threads."""
+    gc.freeze()
+    gc.set_threshold(200_000, 20, 100)
+    jax.config.update("jax_traceback_in_locations_limit", 0)
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        threadpool_limits(1)
 
 
 @pytest.fixture(params=[np.float32, np.float64], ids=["float32", "float64"])

@@ -49,6 +49,11 @@ def traffic():
 
 
 def sharded():
+    sharded_numbers()
+    sharded_classes()
+
+
+def sharded_numbers():
     padded = [np.concatenate([x[:-3], x[:3] * np.nan]) for x in (P, Y)]
     padded[0][:, 7] = np.nan
     explicit = jax.device_put(padded, by_rows())

@@ -30,7 +30,7 @@ def run(devices, *argument_lists):
     return outputs
 
 
-@pytest.mark.parametrize("check", ["four_devices", "sharded", "sharded_classes", "traffic"])
+@pytest.mark.parametrize("check", ["four_devices", "sharded", "traffic"])
 def test_on_four_devices(check):
     run(4, [check])
 

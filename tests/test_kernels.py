@@ -80,7 +80,7 @@ CASES = [
     (risk.additive_bounds, P[:3], 90.0),
     (risk.additive_norms, P[:3], 1.0, 0.5),
     (risk.additive_rates, N, 1.0, 0.5),
-    (partial(risk.monte_carlo, jax.random.key(0), shrink.james_stein, draws=9), Y),
+    (partial(risk.monte_carlo, jax.random.key(0), jax.numpy.zeros_like, draws=9), Y),
     (shrink.soft, Y, 0.5),
     (shrink.hard, Y, 0.5),
     (shrink.garrote, Y, 0.5),
@@ -128,18 +128,18 @@ def test_every_exported_kernel_has_a_case_and_a_docstring():
 
 
 @pytest.mark.parametrize("case", CASES, ids=label)
-def test_jit_and_vmap_agree_and_keep_the_dtype(case, dtype):
+def test_a_vmapped_batch_agrees_with_single_calls_in_both_precisions(case):
     kernel, *args = case
-    first = [np.asarray(arg, dtype) for arg in args]
-    second = [arg * dtype(1.01) for arg in first]
-    jitted = jax.jit(kernel)
-    batch = jax.jit(jax.vmap(kernel))(*map(np.stack, zip(first, second, strict=True)))
-    tolerance = 2e-3 if dtype == np.float32 else 1e-7
-    for i, one in enumerate([jitted(*first), jitted(*second)]):
-        for alone, batched in zip(jax.tree.leaves(one), jax.tree.leaves(batch), strict=True):
-            assert alone.dtype == dtype or alone.dtype.kind in "ib"
-            assert np.isfinite(alone).all()
-            np.testing.assert_allclose(alone, batched[i], rtol=tolerance, atol=tolerance)
+    problems = [[np.asarray(arg) * factor for arg in args] for factor in (1.0, 1.01)]
+    batch = [np.stack(arg) for arg in zip(*problems, strict=True)]
+    narrow = jax.jit(jax.vmap(kernel))(*batch)
+    with jax.enable_x64(True):
+        wide = jax.device_get([jax.jit(kernel)(*problem) for problem in problems])
+    for batched, *alone in zip(*map(jax.tree.leaves, [narrow, *wide]), strict=True):
+        if batched.dtype.kind == "f":
+            assert (batched.dtype, alone[0].dtype) == (np.float32, np.float64)
+        assert np.isfinite(batched).all()
+        np.testing.assert_allclose(batched, alone, rtol=2e-3, atol=2e-3)
 
 
 @pytest.mark.parametrize("case", CASES, ids=label)

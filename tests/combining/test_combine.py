@@ -4,6 +4,9 @@ import pytest
 
 import jaxagg
 from jaxagg import _host, methods
+from jaxagg.methods import auto
+from jaxagg.mixing.convex import solve_convex
+from jaxagg.sources import host
 from tests import reference
 from tests.reference import library, mse
 
@@ -162,3 +165,20 @@ def test_convex_with_a_support_too_large_to_pivot_on():
     assert np.count_nonzero(blend.weights) > 600
     assert best <= mse(blend.predict(predictions), y) <= best + blend.details["gap"]
     assert blend.details["gap"] < 2e-6 * best
+
+
+def test_a_shortlist_from_the_first_rounds_is_as_good_as_the_optimums(monkeypatch):
+    predictions, y = library(4000, 600)
+    early = jaxagg.combine(predictions, y)
+    monkeypatch.setattr(auto, "solve_convex", lambda source, few: solve_convex(source))
+    assert early.score == pytest.approx(jaxagg.combine(predictions, y).score, rel=2e-3)
+
+
+@pytest.mark.parametrize("method", ["greedy", "arm", "local"])
+def test_the_size_of_tiles_changes_no_result(method, monkeypatch):
+    predictions, y = (np.float32(x) for x in library(4001, 140))
+    monkeypatch.setattr(host, "HELD_BYTES", 0)
+    expected = jaxagg.combine(predictions, y, method).predict(predictions)
+    monkeypatch.setattr(host, "TILE_BYTES", 2**16)  # Shared tiles are then larger than copied ones.
+    found = jaxagg.combine(predictions, y, method).predict(predictions)
+    np.testing.assert_allclose(found, expected, atol=1e-3)

@@ -95,3 +95,14 @@ def test_a_wild_answer_does_not_take_over_by_filling_a_gap():
     predictions, y = forecasts()
     blend = jaxagg.combine(np.c_[predictions, predictions[::-1, 0] / 20 + y], y, missing="skip")
     assert abs(blend.predict([[np.nan, 20, 1e6, 21]])[0] - 20) < 2 * np.ptp(y)
+
+
+@both
+def test_a_wide_librarys_guard_knows_the_peaks_of_the_columns_that_it_uses(method):
+    predictions, y = library(3000, 140)
+    predictions[:, 77] = y + 0.01 * predictions[:, 0]
+    predictions[5] = y[5]
+    predictions[5, 77] = y[5] + 2.5 * np.ptp(y)
+    blend = jaxagg.combine(predictions, y, method)
+    assert "77" in blend.used
+    np.testing.assert_allclose(blend.predict(predictions), blend.predict(predictions, guard=False))

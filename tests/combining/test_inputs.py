@@ -96,7 +96,7 @@ def test_duplicate_columns_share_their_weight():
 
 DEGENERATE = {
     "duplicates": (np.c_[A, A, B], Y),
-    "negated": (np.c_[-Y, -2 * Y], Y),
+    "negated": (np.c_[-Y, -2 * Y, -3 * Y], Y),
     "constant columns": (np.ones((120, 3)), Y),
     "constant y": (P, np.full(120, 3.0)),
     "all constant": (np.zeros((120, 3)), np.zeros(120)),
