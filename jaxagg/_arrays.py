@@ -207,8 +207,8 @@ def where_set(mask: Tensor) -> Tensor:
 
 
 def take_columns(values: Tensor, columns: Tensor) -> Tensor:
-    """`values[:, columns]` for what `where_set` gave, in the way that NumPy does fastest."""
-    if isinstance(columns, slice) or not values.flags.c_contiguous:
+    """`values[:, columns]`. NumPy's own indexing is slower, and stores its result by column."""
+    if isinstance(columns, slice) or namespace(values) is jnp or not values.flags.c_contiguous:
         return values[:, columns]
     return values.take(columns, axis=1, mode="clip")
 

@@ -81,5 +81,6 @@ class Design(NamedTuple):
         def add(total: Expansion, part: Expansion) -> Expansion:
             return jax.tree.map(lambda a, b: a.astype(point.dtype) + b, total, part)
 
-        total = functools.reduce(add, self.source.whole.blocks(of_block))
+        # Features are built a fold at a time, so the blocks can be long.
+        total = functools.reduce(add, self.source.whole.blocks(of_block, growth=1 / 4))
         return jax.tree.map(lambda x: x.astype(point.dtype), total)

@@ -7,7 +7,7 @@ the majority of the weight. The reach is twice y's range, or more where fitted r
 
 from typing import NamedTuple
 
-from jaxagg._arrays import Tensor, masked, namespace, when
+from jaxagg._arrays import Tensor, divide, masked, namespace, put, when, where_set
 from jaxagg.models.base import Membership, Model, needed
 from jaxagg.models.linear import core
 from jaxagg.sources.base import Range, across_columns
@@ -29,6 +29,20 @@ def _weighted_medians(values: Tensor, votes: Tensor) -> Range:
     lowest = xp.where(is_median, values, xp.inf).min(axis=-1, keepdims=True)
     highest = xp.where(is_median, values, -xp.inf).max(axis=-1, keepdims=True)
     return Range(lowest, highest)
+
+
+def _is_within_reach(values: Tensor, votes: Tensor, reach: Tensor) -> Tensor:
+    """(..., rows), without sorting: a median is within a mean absolute deviation of the mean."""
+    xp = namespace(values, votes)
+    shares = divide(votes, votes.sum(axis=-1, keepdims=True))
+    distances = abs(values - xp.vecdot(values, shares)[..., None])
+    distances += xp.vecdot(distances, shares)[..., None]
+    return (distances <= reach).all(axis=-1)
+
+
+def _at(values: Tensor, rows: Tensor) -> Tensor:
+    """Those of some rows, if the (..., rows or 1, k) values differ by row."""
+    return values if values.shape[-2] == 1 else values[..., rows, :]
 
 
 class Guard(NamedTuple):
@@ -76,9 +90,17 @@ class Guard(NamedTuple):
         """The predictions, pulled back to their rows' medians by (..., rows or 1, k) votes."""
         xp = namespace(self, predictions)
         centre, reach = self.by_row(series)
-        median = centre.clip(*_weighted_medians(predictions, votes))
-        allowed = xp.maximum(reach, MARGIN * abs(median - centre))
-        return predictions.clip(median - allowed, median + allowed)
+        is_safe = _is_within_reach(predictions, votes, reach)
+        rows = where_set(~is_safe.reshape(-1, is_safe.shape[-1]).all(axis=0))
+        values = predictions[..., rows, :]
+        centre = _at(centre, rows)
+        median = centre.clip(*_weighted_medians(values, _at(votes, rows)))
+        allowed = xp.maximum(_at(reach, rows), MARGIN * abs(median - centre))
+        clipped = values.clip(median - allowed, median + allowed)
+        if isinstance(rows, slice):
+            return clipped
+        whole = xp.broadcast_to(predictions, (*is_safe.shape, predictions.shape[-1]))
+        return put(whole, (..., rows, slice(None)), clipped)
 
     def may_clip(self, predictions: Tensor, kept: Tensor, series: Membership | None) -> Tensor:
         """False if the extremes of the kept predictions clear them all, as they mostly do."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jaxagg._arrays import Tensor, divide, masked, namespace, segment_sum
+from jaxagg._arrays import Tensor, divide, masked, namespace, segment_sum, take_columns
 from jaxagg.losses import Log, Loss
 from jaxagg.sources.base import usable
 from jaxagg.sources.likelihoods import Likelihoods
@@ -75,7 +75,7 @@ class Chances(Rows):
 
     def chances(self, rows: Tensor, values: Tensor, columns: Tensor) -> Tensor:
         """(rows, classes, columns) from some rows of `whole`. They are even where left out."""
-        grid = by_candidate(values, self.matrix.shape[1])[:, columns]
+        grid = take_columns(by_candidate(values, self.matrix.shape[1]), columns)
         counts = self.counted[rows, None] & usable(self)[columns]
         return distributions(masked(grid, counts[..., None], 0.5))
 

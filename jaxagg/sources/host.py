@@ -1,5 +1,6 @@
 """Passes over predictions in host memory, in tiles of rows."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from typing import TypeVar
@@ -237,13 +238,14 @@ class HostMatrix:
         return FoldedRows(self.values, terms, extra, fold, folds, self._blas_dtype).grams()
 
     def blocks(
-        self, function: Callable[[slice, np.ndarray], Result], growth: int = 1
+        self, function: Callable[[slice, np.ndarray], Result], growth: float = 1
     ) -> Iterator[Result]:
         """A NumPy function of (rows, their predictions), for each block of rows in order."""
         spans = self.spans
         if self.values.size > SMALL_ENTRIES:
             cached = max(BLOCK_ENTRIES // self.shape[1], 2048)
-            spans = _spans(self.shape[0], min(max(self._copied_height // growth, 1), cached))
+            height = min(self._copied_height, cached * max(growth, 1)) / growth
+            spans = _spans(self.shape[0], math.ceil(height))
         return _host.threaded(lambda rows: function(rows, self.rows(rows)), spans)
 
     def rows(self, index: Tensor) -> np.ndarray:

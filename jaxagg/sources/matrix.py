@@ -108,7 +108,7 @@ class Matrix(Protocol):
         """For each fold, the sums of products of the errors and of (rows, extras) columns."""
 
     def blocks(
-        self, function: Callable[[slice, Tensor], Result], growth: int = 1
+        self, function: Callable[[slice, Tensor], Result], growth: float = 1
     ) -> Iterator[Result]:
         """An array program of (rows, their predictions), for each block of rows in order.
 
@@ -186,7 +186,7 @@ class DeviceMatrix:
         return grams_by_mask(self._tile(terms).features(extra), fold, folds, self.wide)
 
     def blocks(
-        self, function: Callable[[slice, Array], Result], growth: int = 1
+        self, function: Callable[[slice, Array], Result], growth: float = 1
     ) -> Iterator[Result]:
         """The function of all rows."""
         yield function(slice(None), self.values.astype(self.dtype))
