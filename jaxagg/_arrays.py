@@ -251,6 +251,12 @@ def divide(a: Tensor, b: Tensor, otherwise: Tensor = 0) -> Tensor:
     return xp.where(b > 0, a / xp.where(b > 0, b, 1), otherwise)
 
 
+def softmax(logits: Tensor) -> Tensor:
+    """Along the last axis."""
+    odds = namespace(logits).exp(logits - logits.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
+
+
 def room_for(count: Tensor, most: int) -> int:
     """A size for `count` items, up to `most`: one of a few in NumPy, and always `most` in JAX."""
     if isinstance(count, jax.Array):

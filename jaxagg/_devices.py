@@ -51,6 +51,15 @@ def refuse_tracers(front_door: str, kernel: str, *arguments: object) -> None:
         raise TypeError(f"{front_door} cannot be traced by jit, vmap or grad. Use {kernel}.")
 
 
+def xla_knows(compiler_options: dict[str, Any]) -> bool:
+    """Whether this version of XLA accepts all of these options."""
+    try:
+        jax.jit(lambda: None).lower().compile(compiler_options)
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
+
+
 def explicit_mesh(*trees: object) -> jax.sharding.AbstractMesh | None:
     """The mesh of any argument, or of the context, whose axes are explicit in JAX's types."""
     arrays = [leaf for leaf in jax.tree.leaves(trees) if isinstance(leaf, jax.Array)]

@@ -286,3 +286,10 @@ def test_a_saved_file_resumes_as_if_never_interrupted(tmp_path):
         (tmp_path / "state.json").write_text(json.dumps(good | damage))
         with pytest.raises(ValueError, match="damaged"):
             jaxagg.load(tmp_path / "state.json")
+
+
+def test_labels_survive_a_change_of_type_unless_both_spellings_come():
+    rows = {"a": [1.0, 1.0], "b": [3.0, 3.0]}
+    learner, _ = online.update(online.init(), rows, [1, 3], series=["003", "100"])
+    assert online.update(learner, rows, [1, 3], series=[3, 100])[0].labels == ("003", "100")
+    assert learner.predict(rows, series=["003", "3"]).tolist() == [1, 2]

@@ -1,10 +1,11 @@
-"""Values that go by label: a pandas series, or a dict with one value for each label."""
+"""Matches values by label: those of a pandas series or a dict, and those of series."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
-from jaxagg._tables.columns import Data, listed, row_labels
+from jaxagg._tables.columns import NUMBER, Data, Key, listed, row_labels
 
 
 def is_by_row(data: Data) -> bool:
@@ -57,3 +58,36 @@ def in_order_of(wanted: Data | None, data: Data, role: str) -> Data:
     if is_only_numbered:
         return values
     return np.asarray(values)[row_order(wanted, own, role)]
+
+
+def _by_value(label: Key) -> tuple[float | str, ...]:
+    """What is left of a label once a file has changed its type: "003" is 3, in any precision."""
+
+    def of_part(text: str) -> float | str:
+        if not NUMBER.fullmatch(text):
+            return text
+        return float(np.float32(text)) if "." in text else int(text)
+
+    return tuple(map(of_part, (label,) if isinstance(label, str) else label))
+
+
+class Places:
+    """Finds labels among known ones: as they are spelt, or else by their value."""
+
+    def __init__(self, known: Sequence[Key]) -> None:
+        self._as_spelt = {label: place for place, label in enumerate(known)}
+
+    @cached_property
+    def _by_value(self) -> dict[tuple[float | str, ...], int]:
+        """Empty if two known labels have one value, since their spelling then matters."""
+        places = {_by_value(label): place for label, place in self._as_spelt.items()}
+        return places if len(places) == len(self._as_spelt) else {}
+
+    def of(self, labels: Sequence[Key]) -> np.ndarray:
+        """The place of each of some distinct labels, or -1 for a new one."""
+        spelt = np.array([self._as_spelt.get(label, -1) for label in labels], np.int32)
+        places = spelt.copy()
+        for k in np.flatnonzero(spelt < 0).tolist():
+            places[k] = self._by_value.get(_by_value(labels[k]), -1)
+        found = places[places >= 0]
+        return places if len(np.unique(found)) == len(found) else spelt

@@ -61,13 +61,13 @@ def merge_tallies(own: Tally | None, seed: np.ndarray) -> Tally | None:
     """The tally of every process's rows. Each holds at most one other's at a time."""
     rows = sum(_share(own.rows if own else 0))
     arrays = {}
-    header = None
+    own_header = None
     if own is not None:
         arrays = tally_arrays(own.settled(among=rows))
         layout = {name: (values.shape, values.dtype.str) for name, values in arrays.items()}
-        header = {"fields": tally_fields(own), "layout": layout}
+        own_header = {"fields": tally_fields(own), "layout": layout}
     total = None
-    for process, header in enumerate(_share(header)):  # noqa: B020
+    for process, header in enumerate(_share(own_header)):
         if header is None:
             continue
         if header["fields"]["clock"]:

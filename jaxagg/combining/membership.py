@@ -1,25 +1,13 @@
 """Which of a blend's fitted series each new row is of."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from jaxagg._tables import Data, Key, Table, label_keys, listed, refuse_blanks
-from jaxagg._tables.columns import NUMBER
+from jaxagg._tables.labels import Places
 from jaxagg.combining.roles import key_values, numbered_keys
 from jaxagg.models import Membership
-
-
-def _by_value(label: Key) -> tuple[float | str, ...]:
-    """What is left of a label once a file has changed its type: "003" is 3, in any precision."""
-
-    def of_part(text: str) -> float | str:
-        if not NUMBER.fullmatch(text):
-            return text
-        return float(np.float32(text)) if "." in text else int(text)
-
-    return tuple(map(of_part, (label,) if isinstance(label, str) else label))
 
 
 class FittedSeries:
@@ -27,19 +15,8 @@ class FittedSeries:
 
     def __init__(self, labels: Sequence[Key], columns: tuple[str, ...]) -> None:
         self.columns = columns
-        self.places = {label: place for place, label in enumerate(labels)}
+        self.places = Places(labels)
         self.values = key_values(labels)
-
-    @cached_property
-    def _places_by_value(self) -> dict[tuple[float | str, ...], int]:
-        """Empty if two fitted labels have one value, since their spelling then matters."""
-        places = {_by_value(label): place for label, place in self.places.items()}
-        return places if len(places) == len(self.places) else {}
-
-    def _place(self, label: Key) -> int:
-        if label in self.places:
-            return self.places[label]
-        return self._places_by_value.get(_by_value(label), -1)
 
     def _kin(self, labels: Sequence[Key]) -> np.ndarray:
         """For each label, the fitted value of its coarsest key that has one, or -1."""
@@ -70,5 +47,4 @@ class FittedSeries:
         codes = codes.reshape(-1, table.rows)[0] if table.rows else codes.ravel()
         refuse_blanks(codes, "series")
         labels = label_keys(found)
-        places = np.array(list(map(self._place, labels)), np.int32)
-        return Membership(places[codes], self._kin(labels)[codes])
+        return Membership(self.places.of(labels)[codes], self._kin(labels)[codes])

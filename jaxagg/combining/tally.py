@@ -14,9 +14,17 @@ from jaxagg.combining.gaps import NOWHERE, Answers
 from jaxagg.combining.inputs import Columns, Inputs
 from jaxagg.combining.request import Request
 from jaxagg.combining.running import host_matrix
-from jaxagg.combining.vetting import Glance, Vetted, inspect, judge, screen, without_rows
+from jaxagg.combining.vetting import (
+    Glance,
+    Vetted,
+    inspect,
+    judge,
+    screen,
+    with_placeholder,
+    without_rows,
+)
 from jaxagg.sources.base import Range, usable
-from jaxagg.sources.rows import Rows
+from jaxagg.sources.rows import Rows, Survey
 from jaxagg.sources.splits import (
     FOLDS,
     PERIODS,
@@ -257,14 +265,17 @@ def measure(inputs: Inputs, request: Request, position: Position) -> Tally | Non
         summary, clock = summarise(rows)
         suspect = ~np.isfinite(summary.moments.diagonal(0, 1, 2)[:, ERRORS]).all(axis=0)
     gaps, findings = inspect(screened, suspect)
-    Reporter(inputs.columns.names, inputs.index, first_row=position.first_row).refuse_bad_values(
-        findings
-    )
+    reporter = Reporter(inputs.columns.names, inputs.index, first_row=position.first_row)
+    reporter.refuse_bad_values(findings)
     if not findings.rows:
         return None
     if suspect.any():
         rows = without_rows(rows, gaps.is_empty).exclude(gaps.has_failed)
         summary, clock = summarise(rows)
+    mean_squares = masked(summary.mean_products.diagonal()[ERRORS], usable(rows), np.inf)
+    surveyed = replace(rows, survey=Survey(mean_squares))
+    earlier_range = float(np.ptp(before.y_range)) if before else 0.0
+    reporter.refuse_bad_values(with_placeholder(surveyed, findings, earlier_range=earlier_range))
 
     weight = rows.counted.sum() if arrays.weight is None else arrays.weight[rows.counted].sum()
     answers = screened.answers

@@ -172,8 +172,13 @@ def judge(
     return source, findings._replace(is_key=is_key, is_wild=is_wild, is_leaked=is_leaked)
 
 
-def _with_placeholder(rows: Rows, findings: Findings, when: Branch) -> Findings:
-    """Notes a row in which all candidates give one far-off value, such as -9999, as a bad one."""
+def with_placeholder(
+    rows: Rows, findings: Findings, when: Branch = when, earlier_range: float = 0.0
+) -> Findings:
+    """Notes a row in which all candidates give one far-off value, such as -9999, as a bad one.
+
+    In a stream, it must also be far beside the range of y in earlier batches.
+    """
     xp = namespace(rows.target)
     best = rows.mean_squares.argmin()
 
@@ -183,7 +188,8 @@ def _with_placeholder(rows: Rows, findings: Findings, when: Branch) -> Findings:
         row = first_row(abs(errors) == worst).clip(max=len(errors) - 1)
         values = rows.matrix.rows(row[None])[0]
         is_shared = ((values == values[best]) | ~usable(rows)).all() & (usable(rows).sum() > 1)
-        is_found = is_shared & (worst > PLACEHOLDER) & (findings.bad_row == NOWHERE)
+        is_far = worst > PLACEHOLDER * xp.maximum(earlier_range * rows.units.scale, 1)
+        is_found = is_shared & is_far & (findings.bad_row == NOWHERE)
         found = findings._replace(bad_row=row, bad_column=best, bad_value=values[best])
         return select(is_found, found, findings)
 
@@ -218,7 +224,7 @@ def vet(matrix: Matrix, arrays: Arrays, skip: bool, when: Branch = when) -> Vett
     target, survey = when(has_empty, resurvey, (rows.target, rows.survey))
     rows = replace(rows, target=target, survey=survey)
     rows, findings = judge(rows, partial(Glance.at, rows), findings)
-    findings = _with_placeholder(rows, findings, when)
+    findings = with_placeholder(rows, findings, when)
     if screened.answers is None:
         return Vetted(rows, findings, None, None)
     return Vetted(

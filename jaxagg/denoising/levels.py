@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxagg._arrays import Tensor, namespace
+from jaxagg._arrays import Tensor, namespace, softmax
 from jaxagg.denoising.noise import WhiteNoise, cosine_transform
 from jaxagg.denoising.spectrum import level_windows
 from jaxagg.shrink.scale import median_sigma, sorted_sizes
@@ -116,8 +116,7 @@ def _by_models(measured: Tensor, errors: Tensor, wavelet: str) -> Tensor:
     below = -(excess**2) / (2 * variance[:, None])
     above = -2 * xp.log1p(excess**2 / (3 * (variance[:, None] + signal**2)))
     scores = log_prior + xp.where(excess < 0, below, above).sum(axis=2)
-    weights = xp.exp(scores - scores.max(axis=1, keepdims=True))
-    expected = measured[:, :1] + weights @ rises / weights.sum(axis=1, keepdims=True)
+    expected = measured[:, :1] + softmax(scores) @ rises
     return xp.minimum(expected, measured + 2 * xp.sqrt(variance))
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import jax
 
-from jaxagg._arrays import Tensor, map_items, namespace, put, where_set, within
-from jaxagg.models.pooled import disagreements, softmax, weighted
+from jaxagg._arrays import Tensor, map_items, namespace, put, softmax, where_set, within
+from jaxagg.models.pooled import disagreements, weighted
 from jaxagg.sources.chances import Chances
 
 

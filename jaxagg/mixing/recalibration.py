@@ -17,12 +17,13 @@ from jaxagg._arrays import (
     put,
     segment_sum,
     select,
+    softmax,
     where_set,
 )
 from jaxagg.mixing.corrections import mean_product
 from jaxagg.mixing.folds import Plan, Step
 from jaxagg.mixing.logistic import Design, Expansion
-from jaxagg.models.pooled import Recalibration, smoothed, softmax, weighted
+from jaxagg.models.pooled import Recalibration, smoothed, weighted
 from jaxagg.sources.chances import Chances
 from jaxagg.sources.rows import FOLDINGS
 

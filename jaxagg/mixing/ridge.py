@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxagg._arrays import Tensor, divide, eigh, masked, masked_quantiles, namespace
+from jaxagg._arrays import Tensor, divide, eigh, masked, masked_quantiles, namespace, softmax
 
 PENALTIES = np.logspace(-4, 3, 15)
 
@@ -25,8 +25,7 @@ def ridge(gram: Tensor, cross: Tensor, mean_square: Tensor, rows: Tensor, fixed:
         xp.log1p(eigenvalues / penalties) - xp.log1p(fixed[..., None, :] / penalties)
     ).sum(axis=-1)
     log_evidence = -(complexity + rows[..., None] * xp.log(unexplained.clip(1e-12))) / 2
-    chances = xp.exp(log_evidence - log_evidence.max(axis=-1, keepdims=True))
-    chances /= chances.sum(axis=-1, keepdims=True)
+    chances = softmax(log_evidence)
     return (chances[..., None, :] @ shrunk @ vectors.mT)[..., 0, :]
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from jaxagg._arrays import Tensor, masked, namespace
+from jaxagg._arrays import Tensor, masked, namespace, softmax
 from jaxagg.models.base import Membership, needed
 from jaxagg.models.linear import Linear
 from jaxagg.sources.chances import FLOOR, by_candidate, distributions
@@ -39,12 +39,6 @@ def disagreements(chances: Tensor, pool: Tensor) -> tuple[Tensor, Tensor]:
     """
     differences = chances - pool[..., None]
     return 2 * differences / (chances + pool[..., None]), differences
-
-
-def softmax(logits: Tensor) -> Tensor:
-    """Along the last axis."""
-    odds = namespace(logits).exp(logits - logits.max(axis=-1, keepdims=True))
-    return odds / odds.sum(axis=-1, keepdims=True)
 
 
 class Pooled(NamedTuple):

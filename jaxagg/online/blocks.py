@@ -12,6 +12,7 @@ from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxagg import _host
+from jaxagg._devices import xla_knows
 from jaxagg.mixing.online import OnlineState, Rule
 from jaxagg.mixing.online.steps import online_step
 
@@ -104,11 +105,7 @@ _plain_kernel = jax.jit(_run_block, static_argnames="keep_weights")
 @cache
 def _kernel_for(platform: str) -> Callable[..., BlockResult]:
     """The fastest form of `_run_block` that this platform and this version of XLA offer."""
-    if platform != "cpu":
-        return _plain_kernel
-    try:
-        jax.jit(lambda: None, compiler_options=CPU_OPTIONS)()
-    except jax.errors.JaxRuntimeError:  # XLA refuses an option that it does not know.
+    if platform != "cpu" or not xla_knows(CPU_OPTIONS):
         return _plain_kernel
     return jax.jit(_run_block_on_cpu, static_argnames="keep_weights", compiler_options=CPU_OPTIONS)
 

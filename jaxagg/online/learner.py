@@ -152,7 +152,7 @@ class Learner(Displayed):
         """Blends (rows, series, candidates) values. One of the first two axes may be left out."""
         present = ~np.isnan(values)
         if present.all():  # Rows then share their weights.
-            return np.vecdot(self._weights(state, np.ones((1, len(self.names)), bool)), values)
+            return np.vecdot(self._weights(state, np.ones((1, values.shape[-1]), bool)), values)
         forecasts = np.vecdot(self._weights(state, present), np.where(present, values, 0))
         return np.where(present.any(axis=-1), forecasts, np.nan)
 

@@ -17,6 +17,7 @@ from jaxagg._tables import (
     suggestion,
 )
 from jaxagg._tables.columns import NUMBER
+from jaxagg._tables.labels import Places
 
 NEW = -1  # The place of a series that has not been seen.
 
@@ -65,12 +66,12 @@ class Roster:
     labels: tuple[Key, ...] = ()
 
     @cached_property
-    def _place(self) -> dict[Key, int]:
-        return {label: place for place, label in enumerate(self.labels)}
+    def _places(self) -> Places:
+        return Places(self.labels)
 
     def places(self, labels: Sequence[Key]) -> np.ndarray:
         """Where each of these labels is, or `NEW`."""
-        return np.array([self._place.get(label, NEW) for label in labels], int)
+        return self._places.of(labels).astype(int)
 
     def read(self, table: Table, series: Data) -> tuple[list[Key], np.ndarray]:
         """The distinct labels of a table's rows, and each row's place among those."""
@@ -93,7 +94,7 @@ class Roster:
         if not columns or set(columns) == set(self.columns):
             columns = self.columns
         everyone = self.labels
-        if new := [label for label in labels if label not in self._place]:
+        if new := [labels[k] for k in np.flatnonzero(self.places(labels) == NEW)]:
             everyone = tuple(sorted([*everyone, *new], key=_sort_key))
         roster = Roster(columns, everyone)
         return roster, roster.places(labels)[codes]

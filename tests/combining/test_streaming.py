@@ -146,3 +146,11 @@ def test_a_tall_memmap_is_streamed(tmp_path, monkeypatch):
 def test_refusals(batches, options, message):
     with pytest.raises(ValueError, match=message):
         jaxagg.combine_batches(batches, **options)
+
+
+def test_a_row_of_placeholders_is_refused_as_in_an_array():
+    predictions, y = library(300, 5)
+    predictions[250] = -9999
+    batches = [(predictions[:200], y[:200]), (predictions[200:], y[200:])]
+    with pytest.raises(ValueError, match=r"Batch 1.*row 50.*placeholder"):
+        jaxagg.combine_batches(batches, "convex")

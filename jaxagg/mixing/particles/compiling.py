@@ -8,6 +8,7 @@ import jax
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxagg._arrays import Tensor, namespace
+from jaxagg._devices import xla_knows
 from jaxagg._numerics import dot
 
 # Together these compile a step in under half the time, and it runs as fast.
@@ -22,22 +23,14 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 
-def _are_known(options: dict[str, Any]) -> bool:
-    try:
-        jax.jit(lambda: None).lower().compile(options)
-    except jax.errors.JaxRuntimeError:
-        return False
-    return True
-
-
 @cache
 def compiler_options() -> dict[str, Any]:
     """On a CPU, those of `CPU_OPTIONS` that this version of XLA knows."""
     if jax.default_backend() != "cpu":
         return {}
-    if _are_known(CPU_OPTIONS):
+    if xla_knows(CPU_OPTIONS):
         return CPU_OPTIONS
-    return {name: value for name, value in CPU_OPTIONS.items() if _are_known({name: value})}
+    return {name: value for name, value in CPU_OPTIONS.items() if xla_knows({name: value})}
 
 
 def unless_numpy(
