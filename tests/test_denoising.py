@@ -163,6 +163,15 @@ def test_an_opaque_alpha_channel_changes_nothing():
     np.testing.assert_array_equal(found.signal[..., :3], expected.signal)
     assert (found.signal[..., 3] == 255).all()
     assert (found.sigma, found.risk) == (expected.sigma, expected.risk)
+    colours[2, 3, 0] = np.nan
+    with pytest.raises(ValueError, match=r"position \[2, 3, 1\]"):
+        jaxagg.denoise(np.dstack([np.full((16, 16), 255), colours]), channel_axis=-1)
+
+
+def test_a_large_signal_is_no_placeholder_for_a_small_one_beside_it():
+    columns = np.float32(noisy(np.zeros((64, 2))) * [0.01, 0] + [0.05, 1e9])
+    found = jaxagg.denoise(xr.DataArray(columns, dims=("t", "k")), "bayes", axes=("t",)).signal
+    np.testing.assert_allclose(found, np.tile([0.05, 1e9], (64, 1)), rtol=0.5)
 
 
 @pytest.mark.parametrize("value", [np.float32(1e7), -1e20, 9.97e36])

@@ -246,9 +246,11 @@ def test_work_is_in_proportion_to_the_rows():
 
 def test_panels_of_any_shape_compile_three_times_at_most(compilations):
     rng = np.random.default_rng(0)
-    for series in [1, 2, 5, 17, 40, 130, 300]:
+    online.update(START, panel(rng.geometric(0.1, 1)), "y", **KEYS)
+    compilations.clear()  # A process's first update also asks XLA which options it knows.
+    for series in [2, 5, 17, 40, 130, 300]:
         online.update(START, panel(rng.geometric(0.1, series)), "y", **KEYS)
-    assert len(compilations) <= 3
+    assert len(compilations) <= 2
 
 
 def test_printing_shows_each_series():
@@ -293,3 +295,13 @@ def test_labels_survive_a_change_of_type_unless_both_spellings_come():
     learner, _ = online.update(online.init(), rows, [1, 3], series=["003", "100"])
     assert online.update(learner, rows, [1, 3], series=[3, 100])[0].labels == ("003", "100")
     assert learner.predict(rows, series=["003", "3"]).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("known", "later", "labels"),
+    [("3", ["03", "7", "07"], {"3", "7", "07"}), ("1.1", ["1.10"], {"1.1", "1.10"})],
+)
+def test_each_spelling_of_a_later_label_finds_its_series(known, later, labels):
+    learner, _ = online.update(online.init(), np.ones((1, 2)), [1], series=[known])
+    rows = np.ones((len(later), 2))
+    assert set(online.update(learner, rows, rows[:, 0], series=later)[0].labels) == labels

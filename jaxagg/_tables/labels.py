@@ -66,7 +66,13 @@ def _by_value(label: Key) -> tuple[float | str, ...]:
     def of_part(text: str) -> float | str:
         if not NUMBER.fullmatch(text):
             return text
-        return float(np.float32(text)) if "." in text else int(text)
+        if "." not in text:
+            return int(text)
+        value = float(text)
+        if repr(value) != text:  # No float is spelt so: "1.10" is another label than "1.1".
+            return text
+        narrow = np.float32(value)
+        return float(str(narrow)) if float(narrow) == value else value
 
     return tuple(map(of_part, (label,) if isinstance(label, str) else label))
 

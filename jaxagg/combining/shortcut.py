@@ -45,7 +45,7 @@ class Shortcut(NamedTuple):
 
         Picking most of them costs more than multiplying the rest by 0.
         """
-        if isinstance(index, slice) or self.varying or 2 * len(index) <= width:
+        if isinstance(index, slice) or self.varying is not None or 2 * len(index) <= width:
             return self, index
         return self._replace(weights=put(np.zeros(width), index, self.weights)), slice(None)
 
@@ -57,7 +57,10 @@ class Shortcut(NamedTuple):
         if self.reach < math.inf and not float(values.max()) - float(values.min()) <= self.reach:
             return None
         values = np.asarray(values, float)
-        blend = self.varying(values) if self.varying else values @ self.weights + self.intercept
+        if self.varying is None:
+            blend = values @ self.weights + self.intercept
+        else:
+            blend = self.varying(values)
         if self.reach == math.inf and not np.isfinite(blend).all():
             return None
         if self.low > -math.inf and not self.low <= blend.min() <= blend.max() <= self.high:

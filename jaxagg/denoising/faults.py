@@ -38,13 +38,16 @@ def refuse_non_finite(x: Tensor, skips: bool) -> NoReturn:
     raise ValueError(f"The range of x overflows {working_dtype(x.dtype)}. Scale it down.")
 
 
-def refuse_placeholder(values: np.ndarray) -> None:
+def refuse_placeholder(values: np.ndarray, layout: Layout) -> None:
     """Refuses one huge value, such as netCDF's 9.97e36, beside which the rest would be rounding."""
     ends = [float(extreme.reduce(values, axis=None)) for extreme in (np.fmin, np.fmax)]
     largest = max(ends, key=abs)
     if not LEAST_PLACEHOLDER <= abs(largest) < np.inf:
         return
-    glanced = values.flat[:: values.size // GLANCED + 1].astype(float)
+    # Each signal is centred on its own, so only the one that holds the value matters.
+    place = np.unravel_index((values == largest).argmax(), values.shape)
+    signal = values[tuple(slice(None) if a in layout.axes else at for a, at in enumerate(place))]
+    glanced = signal.flat[:: signal.size // GLANCED + 1].astype(float)
     others = glanced[(glanced != largest) & ~np.isnan(glanced)]
     rounding = float(np.finfo(working_dtype(values.dtype)).eps) * abs(largest)
     is_far = len(others) and abs(others).max() < abs(largest) / 2

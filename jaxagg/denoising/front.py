@@ -81,7 +81,9 @@ def _estimate(x: Tensor, sigma: Tensor | None, layout: Layout, plan: Plan) -> Es
 
 def _numbered(axes: Data, x: Data) -> Data:
     """The axes, with the numbers of any that an xarray names."""
-    return x.get_axis_num(axes) if is_xarray(x) and np.asarray(axes).dtype.kind == "U" else axes
+    if isinstance(axes, tuple | list):
+        return tuple(_numbered(axis, x) for axis in axes)
+    return x.get_axis_num(axes) if is_xarray(x) and isinstance(axes, str) else axes
 
 
 def _batch_labels(x: Data, layout: Layout) -> Data | None:
@@ -151,9 +153,10 @@ def denoise(
     values = as_tensor(source, "x")
     layout = make_layout(values.shape, _numbered(axes, source), _numbered(channel_axis, source))
     if isinstance(values, np.ndarray):
-        faults.refuse_placeholder(values)
+        faults.refuse_placeholder(values, layout)
     whole = values
     if varying := colours.varying_channels(values, layout.channel_axes):
+        faults.refuse_values(values, missing == "skip")  # While positions are the caller's.
         values = values[varying]
         layout = layout._replace(shape=values.shape)
     rows = math.prod(layout.signal_shape)
@@ -185,5 +188,5 @@ def denoise(
     if isinstance(signal, np.ndarray):
         signal = like(source, placement.array_like(source, signal))
     sigmas = placement.summary_like(source, sigmas)
-    noisy = values if varying else _snapshot(x, values)
+    noisy = placement.array_like(source, values) if varying else _snapshot(x, values)
     return Denoised(signal, sigmas, noisy, Settings(layout, plan))

@@ -49,9 +49,9 @@ class Denoised(Displayed):
     def risk(self) -> Tensor:
         """An estimate of mean((signal - mu)^2), in the squared units of x, for each signal.
 
-        The mean is over every sample of `signal`, filled gaps and all colours included. The input
-        itself has a risk of sigma^2. The noise is taken to be stationary and Gaussian, and gaps to
-        fall by chance.
+        The mean is over every sample of `signal`, including filled gaps and all colours that vary.
+        The input itself has a risk of sigma^2. The noise is taken to be stationary and Gaussian,
+        and gaps to fall by chance.
 
         It is Stein's unbiased estimate, steadied by a bootstrap, and is never negative. It is
         computed when first read, by denoising up to 17 more times.

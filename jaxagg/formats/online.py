@@ -46,8 +46,7 @@ def _state_fields(state: OnlineState | None) -> Arrays | None:
         return None
     return {
         **dict(zip(_MEMORY, state.memory, strict=True)),
-        **dict(zip(_RECORD, state.record, strict=False)),
-        "last_outcome": state.record.last_outcome,
+        **dict(zip((*_RECORD, "last_outcome"), state.record, strict=True)),
         "errors": state.errors,
         "weights": state.weights,
         "outcomes": state.outcomes,

@@ -148,7 +148,7 @@ class _Regression(NamedTuple):
 
 def _read_settings(method: "L1Mixture | MultiDirection") -> None:
     """Checks the settings that both methods have, and stores them in one form."""
-    if method.particles is not None:
+    if isinstance(method, MultiDirection) or method.particles is not None:
         check_count("particles", method.particles, 8 * ISLANDS, 2**20)
     check_count("shuffles", method.shuffles, 0, MAX_SHUFFLES)
     check_radius(method.radius)

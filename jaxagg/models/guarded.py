@@ -91,7 +91,7 @@ class Guard(NamedTuple):
         xp = namespace(self, predictions)
         centre, reach = self.by_row(series)
         is_safe = _is_within_reach(predictions, votes, reach)
-        rows = where_set(~is_safe.reshape(-1, is_safe.shape[-1]).all(axis=0))
+        rows = where_set(~is_safe.all(axis=tuple(range(is_safe.ndim - 1))))
         values = predictions[..., rows, :]
         centre = _at(centre, rows)
         median = centre.clip(*_weighted_medians(values, _at(votes, rows)))

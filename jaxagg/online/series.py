@@ -93,8 +93,13 @@ class Roster:
         columns = table.named_by(series)
         if not columns or set(columns) == set(self.columns):
             columns = self.columns
+        places = self.places(labels).tolist()
+        labels = [
+            label if place == NEW else self.labels[place]
+            for label, place in zip(labels, places, strict=True)
+        ]
         everyone = self.labels
-        if new := [labels[k] for k in np.flatnonzero(self.places(labels) == NEW)]:
+        if new := [label for label, place in zip(labels, places, strict=True) if place == NEW]:
             everyone = tuple(sorted([*everyone, *new], key=_sort_key))
         roster = Roster(columns, everyone)
         return roster, roster.places(labels)[codes]

@@ -81,9 +81,8 @@ class HostMatrix:
         # Successive passes mostly have the same terms.
         self._last_terms: ErrorTerms | None = None
         self._packed: dict[int, np.ndarray] = {}
-        self._taken: tuple[np.ndarray, HostMatrix] | None = (
-            None  # The last columns, and their copy.
-        )
+        # The last columns that were taken, and their copy.
+        self._taken: tuple[np.ndarray, HostMatrix] | None = None
 
     def _origin(self, rows: Tensor) -> np.ndarray:
         return np.nan_to_num(self.origin[rows], posinf=0, neginf=0)

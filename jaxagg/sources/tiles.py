@@ -82,13 +82,13 @@ def apply(
         tile = _tile(values, own[0], usable, layout.axis, layout.wide)
         return kernel(tile if columns is None else tile.take(columns), *args, *own[1:])
 
-    whole = of_rows(0, layout.height)
+    whole = jax.eval_shape(partial(of_rows, 0, layout.height))
     least = max(STRIP_BYTES // (layout.width * window.buffer.itemsize), 4)
     if sums and whole.ndim > 1:
-        least = max(least, ROWS_PER_RESULT * len(whole))
+        least = max(least, ROWS_PER_RESULT * whole.shape[0])
     height = math.gcd(layout.height, _host.bucket(least))
     if not layout.in_strips or least >= layout.height:
-        return whole
+        return of_rows(0, layout.height)
 
     firsts = jnp.arange(0, layout.height, height, dtype=jnp.int32)
     if not sums:
@@ -97,4 +97,4 @@ def apply(
     def add(total: Array, first: Array) -> tuple[Array, None]:
         return total + of_rows(first, height), None
 
-    return lax.scan(add, jnp.zeros_like(whole), firsts)[0]
+    return lax.scan(add, jnp.zeros(whole.shape, whole.dtype), firsts)[0]

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -61,6 +62,10 @@ def test_one_wild_prediction_is_stopped(method, column, wild):
     new[:, column] = wild
     assert np.abs(blend.predict(new) - Y[:5]).max() < np.ptp(Y)
     assert np.abs(blend.predict(new, guard=False)).min() > 1e4
+
+
+def test_no_rows_may_be_traced():
+    assert jax.eval_shape(jaxagg.combine(P, Y).predict, P[:0]).shape == (0,)
 
 
 def test_it_is_continuous():
