@@ -129,14 +129,15 @@ def _optimum(gram: Array, linear: Array, usable: Array) -> tuple[Array, Array]:
 
 def _half_gradient(weights: Array, program: tuple[Array, Array]) -> Array:
     gram, linear = program
-    return (dot(gram, weights) + dot(weights, gram)) / 2 + linear
+    return dot(gram, weights) + linear
 
 
 def _solve(gram: Array, linear: Array | float, usable: Array) -> Solution:
+    gram = (gram + gram.T) / 2  # Products that were rounded to float32 need not be symmetric.
     program = (gram, jnp.asarray(linear, gram.dtype))
     weights, magnitude = _optimum(*lax.stop_gradient(program), usable)
     weights = follow_optimum(_half_gradient, weights, program)
-    gradient = dot(gram, weights) + linear
+    gradient = _half_gradient(weights, program)
     gap = optimality_gap(weights, gradient, usable)
     converged = gap <= jnp.sqrt(jnp.finfo(gram.dtype).eps) * (weights * magnitude).sum()
     return Solution(weights, (weights * (gradient + linear)).sum(), gap, converged)

@@ -54,6 +54,13 @@ def test_linear_term_and_mask(x64):
     np.testing.assert_allclose(solution.weights, [0.7, 0.3, 0, 0], atol=1e-12)
 
 
+def test_a_matrix_that_rounding_left_asymmetric_is_solved_to_the_end(x64):
+    gram = np.diag([1.0, 2.0, 3.0]) + 1e-6 * np.tri(3, k=-1)
+    solution = mixing.solve_simplex(gram)
+    assert solution.converged
+    assert solution.gap < 1e-14
+
+
 def test_purely_linear_objective():
     solution = mixing.solve_simplex(np.zeros((3, 3)), np.array([2.0, 1.0, 3.0]))
     np.testing.assert_array_equal(solution.weights, [0, 1, 0])
