@@ -1,5 +1,7 @@
 """Notices columns that stand for other classes than their order implies."""
 
+import math
+
 import numpy as np
 
 from jaxagg._arrays import Tensor
@@ -11,6 +13,7 @@ from jaxagg.combining.classes.labels import Classes
 from jaxagg.sources.chances import by_candidate
 
 GLANCED_ROWS = 2000
+GLANCED_CANDIDATES = 8
 MOST_CLASSES = 256  # With more, the glance has too few rows of each.
 
 
@@ -47,7 +50,10 @@ def check_order(values: Tensor, y: np.ndarray, size: int, classes: Classes) -> N
     if is_traced(values) or explicit_mesh(values) or values.ndim > 2 or len(classes) > MOST_CLASSES:
         return
     rows = np.flatnonzero(y == y)[:: max(len(y) // GLANCED_ROWS, 1)]
-    grid = by_candidate(np.asarray(values[rows], float), size)
+    columns = by_candidate(np.arange(values.shape[1]), size)[
+        :: math.ceil(size / GLANCED_CANDIDATES)
+    ]
+    grid = np.asarray(values[rows[:, None, None], columns], np.float32)
     if is_improper(grid).any():  # Vetting will name the cause.
         return
     chances = np.nan_to_num(grid).mean(axis=1)
