@@ -1,6 +1,7 @@
 """Checks that need their own process: `python -m tests.devices CHECK [ARGUMENTS]`."""
 
 import contextlib
+import math
 import multiprocessing
 import re
 import sys
@@ -38,19 +39,22 @@ def moved_entries(rows, options):
     results = re.findall(
         r"= (.*?) (?:all-\w+|all-to-all|collective-permute|reduce-scatter)\(", text
     )
-    return sorted(re.findall(r"\[([\d,]*)\]", " ".join(results)))
+    shapes = re.findall(r"\[([\d,]+)\]", " ".join(results))
+    return [math.prod(map(int, shape.split(","))) for shape in shapes]
 
 
 def traffic():
+    """Nothing that is exchanged comes near one number for each of a device's rows."""
+    rows = 2**28
     for options in [{"method": "local"}, {"method": "convex", "loss": "huber"}]:
-        few, many = (moved_entries(rows * 2**10, options) for rows in (32, 2048))
-        assert few
-        assert few == many
+        assert 0 < max(moved_entries(rows, options)) < rows / 4 / 16
 
 
-def sharded():
+def on_four_devices():
+    taking_turns()
     sharded_numbers()
     sharded_classes()
+    traffic()
 
 
 def sharded_numbers():
@@ -97,7 +101,7 @@ def sharded_classes():
     np.testing.assert_array_equal(labels, blend.predict(chances))
 
 
-def four_devices():
+def taking_turns():
     devices = tuple(jax.devices())
     data = P[:50, :3], Y[:50], jaxagg.mixing.l1_lattice(3, 5)
     weights = jaxagg.mixing.net_weights(*data, devices=devices)

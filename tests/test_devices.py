@@ -4,8 +4,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from jaxagg import _host
 
 
@@ -22,7 +20,7 @@ def run(devices, *argument_lists):
         subprocess.Popen([*command, *arguments], **options) for arguments in argument_lists
     ]
     try:
-        outputs = [process.communicate(timeout=180)[0] for process in processes]
+        outputs = [process.communicate(timeout=300)[0] for process in processes]
     finally:
         for process in processes:
             process.kill()
@@ -30,9 +28,8 @@ def run(devices, *argument_lists):
     return outputs
 
 
-@pytest.mark.parametrize("check", ["four_devices", "sharded", "traffic"])
-def test_on_four_devices(check):
-    run(4, [check])
+def test_on_four_devices():
+    run(4, ["on_four_devices"])
 
 
 def test_a_forked_worker_predicts_and_refuses_to_fit():

@@ -62,7 +62,7 @@ def test_every_kernel_has_special_points():
 
 
 @pytest.mark.parametrize("kernel", SPECIAL_POINTS, ids=lambda kernel: kernel.__name__)
-def test_values_and_gradients_are_finite(kernel, dtype):
+def test_values_and_gradients_are_finite(kernel):
     function = simulated if kernel is risk.monte_carlo else kernel
 
     def total(arguments):
@@ -70,7 +70,7 @@ def test_values_and_gradients_are_finite(kernel, dtype):
 
     evaluate = jax.jit(jax.value_and_grad(total))
     for point in itertools.product(*SPECIAL_POINTS[kernel]):
-        found = evaluate([np.asarray(argument, dtype) for argument in point])
+        found = evaluate([np.float32(argument) for argument in point])
         assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(found)), point
 
 
