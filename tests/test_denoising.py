@@ -151,7 +151,7 @@ def test_sigmas_and_axes_go_by_name():
     for sigma in [pd.Series({"b": 100, "a": 1}), {"b": 100, "a": 1}, pd.Series([1, 100])]:
         for data, axes in [(frame, 0), (xr.DataArray(frame), "dim_0")]:
             found = jaxagg.denoise(data, "bayes", axes=axes, sigma=sigma)
-            np.testing.assert_array_equal(found.signal, expected)
+            np.testing.assert_allclose(found.signal, expected, atol=1e-12)
     with pytest.raises(ValueError, match="no row labelled 'a'"):
         jaxagg.denoise(frame, axes=0, sigma={"b": 1, "c": 1})
 

@@ -44,7 +44,7 @@ def indexes_of(data: Data) -> list[Data]:
 
 def _calendar_steps(index: Data) -> np.ndarray:
     """The steps between dates: in business days if they never fall on a weekend."""
-    if index.freq is not None or index.inferred_freq is not None:
+    if index.freq is not None or type(index)(index, freq="infer").freq is not None:
         return np.ones(len(index) - 1)
     on_the_wall = index.tz_localize(None).to_numpy()
     days = on_the_wall.astype("datetime64[D]")
