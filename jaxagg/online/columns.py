@@ -159,8 +159,8 @@ def warn_of_leaks(values: np.ndarray, outcomes: np.ndarray, columns: Columns) ->
     rows = spaced_rows(outcomes.shape[-1])
     y = outcomes[..., rows, None]
     is_equal = ((values[..., rows, :] == y) | np.isnan(y)).reshape(-1, len(columns.names))
-    if is_equal.all(axis=0).any() and len(np.unique(y)) > 2:
-        names = [columns.names[j] for j in np.flatnonzero(is_equal.all(axis=0))]
+    names = [columns.names[j] for j in np.flatnonzero(is_equal.all(axis=0))]
+    if names and len(np.unique(y)) > 2:
         warn(f"{listed(names)}: {LEAK_FINDING}")
 
 

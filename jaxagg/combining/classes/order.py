@@ -50,9 +50,8 @@ def check_order(values: Tensor, y: np.ndarray, size: int, classes: Classes) -> N
     if is_traced(values) or explicit_mesh(values) or values.ndim > 2 or len(classes) > MOST_CLASSES:
         return
     rows = np.flatnonzero(y == y)[:: max(len(y) // GLANCED_ROWS, 1)]
-    columns = by_candidate(np.arange(values.shape[1]), size)[
-        :: math.ceil(size / GLANCED_CANDIDATES)
-    ]
+    stride = math.ceil(size / GLANCED_CANDIDATES)
+    columns = by_candidate(np.arange(values.shape[1]), size)[::stride]
     grid = np.asarray(values[rows[:, None, None], columns], np.float32)
     if is_improper(grid).any():  # Vetting will name the cause.
         return
